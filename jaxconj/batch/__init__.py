@@ -1,0 +1,1 @@
+"""Batches of groups: their container, their validation and how work runs over them."""

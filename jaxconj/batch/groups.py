@@ -1,0 +1,152 @@
+"""Whole jobs, written once and run in either of two ways.
+
+Under a transform, on an accelerator or across devices, a job is one compiled program. Called
+directly on CPU data it is driven from Python over chunks of one fixed length. Then nothing is
+recompiled for a new number of groups, temporaries stay in cache, and NumPy does the sorting.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxconj.batch.record import Batch, Shape, is_traced
+
+CHUNK = 2**14
+
+B = TypeVar("B", bound=Batch)
+T = TypeVar("T")
+
+
+class Groups(ABC, Generic[B]):
+    """A flat batch, with the array library `xp` and the control flow that suit it."""
+
+    xp: Any
+
+    def __init__(self, batch: B) -> None:
+        self.batch = batch._flatten()
+        (self.count,) = self.batch.batch_shape
+
+    def sample(self) -> "Groups[B]":
+        """At most CHUNK groups, spread over the batch with no period that data could share."""
+        if self.count <= CHUNK:
+            return self
+        offsets = np.arange(CHUNK) + np.arange(CHUNK) * (5**0.5 - 1) / 2 % 1
+        rows = (offsets * (self.count / CHUNK)).astype(int)
+        return type(self)(jax.tree.map(lambda x: x[rows], self.batch))
+
+    @abstractmethod
+    def total(self, function: Callable[..., Any], *args: Any) -> Any:
+        """function(batch, *args), a jitted sum over groups to which a group of zeros adds 0."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., T], *others: Batch) -> T:
+        """function(batch, *others), jitted and groupwise; others are flat or have no batch."""
+
+    @abstractmethod
+    def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T: ...
+
+    @abstractmethod
+    def choose(self, condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T: ...
+
+    @abstractmethod
+    def each(self, function: Callable[[Any], Any], rows: Any) -> Any: ...
+
+
+class CompiledGroups(Groups[B]):
+    xp = jnp
+
+    def total(self, function: Callable[..., Any], *args: Any) -> Any:
+        return function(self.batch, *args)
+
+    def map(self, function: Callable[..., T], *others: Batch) -> T:
+        return function(self.batch, *others)
+
+    def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
+        return lax.while_loop(proceed, step, state)
+
+    def choose(self, condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+        return lax.cond(condition, if_true, if_false)
+
+    def each(self, function: Callable[[Any], Any], rows: Any) -> Any:
+        return lax.map(function, rows)
+
+
+class ChunkedGroups(Groups[B]):
+    xp = np
+
+    @cached_property
+    def _chunks(self) -> list[B]:
+        return jax.device_put(list(self._split(self.batch)))
+
+    def _split(self, batch: Batch) -> Iterator[Any]:
+        def piece(start: int, x: np.ndarray) -> np.ndarray:
+            x = x[start : start + CHUNK]
+            return (
+                x if len(x) == CHUNK else np.pad(x, [(0, CHUNK - len(x))] + [(0, 0)] * (x.ndim - 1))
+            )
+
+        for start in range(0, max(self.count, 1), CHUNK):
+            yield jax.tree.map(partial(piece, start), batch) if batch.batch_shape else batch
+
+    def total(self, function: Callable[..., Any], *args: Any) -> Any:
+        args = jax.device_put(args)
+        parts = [function(chunk, *args) for chunk in self._chunks]
+        return np.sum(parts, axis=0, dtype=np.float64).astype(parts[0].dtype)
+
+    def map(self, function: Callable[..., T], *others: Batch) -> T:
+        parts = (
+            function(*args) for args in zip(*map(self._split, (self.batch, *others)), strict=True)
+        )
+        pending = next(parts)
+        leaves, structure = jax.tree.flatten(pending)
+        wholes = [_aligned_empty((self.count, *x.shape[1:]), x.dtype) for x in leaves]
+        for start in range(0, self.count, CHUNK):
+            # The next chunk computes while this one is copied.
+            ready, pending = pending, next(parts, pending)
+            for whole, leaf in zip(wholes, jax.tree.leaves(ready), strict=True):
+                whole[start : start + CHUNK] = np.asarray(leaf)[: self.count - start]
+        return jax.tree.unflatten(structure, wholes)
+
+    def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
+        while proceed(state):
+            state = step(state)
+        return state
+
+    def choose(self, condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+        return if_true() if condition else if_false()
+
+    def each(self, function: Callable[[Any], Any], rows: Any) -> Any:
+        return np.array([function(row) for row in rows])
+
+
+def _aligned_empty(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """An array that JAX can adopt without copying it, which takes 64-byte alignment."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _is_direct_cpu_call(tree: Any) -> bool:
+    # Inside jit even a new constant is traced, whether or not the arguments are.
+    arrays = [jnp.zeros(()), *(x for x in jax.tree.leaves(tree) if isinstance(x, jax.Array))]
+    return all(not is_traced(x) and [d.platform for d in x.devices()] == ["cpu"] for x in arrays)
+
+
+@partial(jax.jit, static_argnums=0)
+def _run_compiled(job: Callable[..., T], *args: Any) -> T:
+    return job(CompiledGroups, *args)
+
+
+def run(job: Callable[..., T], *args: Any) -> T:
+    """job(kind of Groups, *args), with JAX arrays in the result."""
+    if not _is_direct_cpu_call(args):
+        return _run_compiled(job, *args)
+    with np.errstate(all="ignore"):  # As in JAX, discarded branches may overflow.
+        return jax.device_put(job(ChunkedGroups, *jax.tree.map(np.asarray, args)))

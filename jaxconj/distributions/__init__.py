@@ -1,0 +1,1 @@
+"""Distributions: one family a file, the point mass and the mixture."""

@@ -1,0 +1,1 @@
+"""Data: one likelihood a file, with its formulas, and the verbs that work on them all."""

@@ -1,0 +1,154 @@
+"""Learning a prior from the groups, by maximum marginal likelihood.
+
+The search runs in a location and the spread log(1 + largest size / concentration), which is
+logarithmic where groups differ and puts complete pooling at a finite point. It scans
+concentrations and converges on a sample of the groups, then finishes on all of them.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxconj.batch.checks import InputError
+from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.record import Record, is_traced
+from jaxconj.distributions.base import Distribution
+from jaxconj.likelihoods.base import FittableData
+from jaxconj.likelihoods.bayes import check_data
+from jaxconj.priors.ascent import LEAST_SPREAD, Ascent, ascend
+
+SCAN_POINTS = 24
+# Concentrations that stand for the two limits; the second is per unit of the largest group.
+UNPOOLED, POOLED = 1e-9, 1e12
+
+
+class FitStatus(IntEnum):
+    CONVERGED = 0
+    BOUNDARY = 1  # The best prior is a limit of the family, such as complete pooling.
+    FAILED = 2
+
+
+class Fit(Record):
+    """A learnt prior, the groups' total log marginal under it, and how the search ended."""
+
+    prior: Distribution
+    log_marginal: Array
+    status: FitStatus | Array  # Its integer when the fit ran under a transform.
+
+
+@jax.jit
+def _total_log_marginal(data: FittableData, prior: Distribution) -> Array:
+    return data._log_marginal(prior).sum()
+
+
+@jax.jit
+def _total_scores(data: FittableData, prior: Distribution) -> Array:
+    return jnp.stack([score.sum() for score in jax.lax.optimization_barrier(data._scores(prior))])
+
+
+def _scan(groups: Groups[FittableData], largest: Array) -> Array:
+    """The best of a range of spreads, as the likelihood may have several peaks."""
+    xp, data = groups.xp, groups.batch
+
+    def candidate(spread: Array) -> Array:
+        concentration = largest / xp.expm1(spread)
+        location = data._location(concentration)
+        value = groups.total(_total_log_marginal, data._prior_at(location, concentration))
+        return xp.stack([location, spread, value])
+
+    fractions = xp.linspace(0, 1, SCAN_POINTS, dtype=largest.dtype) ** 1.3
+    table = groups.each(candidate, LEAST_SPREAD + fractions * xp.log1p(100 * largest))
+    return table[xp.argmax(table[:, 2]), :2]
+
+
+def _climb(groups: Groups[FittableData], largest: Array, point: Array, curvature: Array) -> Ascent:
+    xp = groups.xp
+
+    def slopes(point: Array) -> Array:
+        location, spread = point
+        prior = groups.batch._prior_at(location, largest / xp.expm1(spread))
+        in_location, in_log_concentration = groups.total(_total_scores, prior) / groups.count
+        return xp.stack([in_location, in_log_concentration / xp.expm1(-spread)])
+
+    return ascend(groups, slopes, point, curvature)
+
+
+def _search(groups: Groups[FittableData], largest: Array) -> tuple[Array, Array]:
+    """The best (location, spread), and whether the search converged."""
+    xp, sample = groups.xp, groups.sample()
+    unknown = xp.full((2, 2), np.nan, largest.dtype)
+    if sample is groups:
+        ascent = _climb(groups, largest, _scan(groups, largest), unknown)
+        return ascent.point, ascent.converged
+
+    def from_sample() -> tuple[Array, Array]:
+        rough = _climb(sample, largest, _scan(sample, largest), unknown)
+        return rough.point, xp.where(rough.converged, rough.curvature, unknown)
+
+    # A sample can miss the few groups that show the concentration.
+    blind = sample.batch._is_uninformative() | sample.batch._is_unpooled()
+    start = groups.choose(blind, lambda: (_scan(groups, largest), unknown), from_sample)
+    ascent = _climb(groups, largest, *start)
+    return ascent.point, ascent.converged
+
+
+def without_bad_groups(xp: Any, data: FittableData) -> FittableData:
+    """A group that is NaN, from bad traced input, counts as one without data."""
+    bad = xp.isnan(data._size)
+    if xp is np and not bad.any():
+        return data
+    return jax.tree.map(lambda x: xp.where(bad, 0, x), data)
+
+
+def learn(kind: type[Groups[Any]], data: FittableData) -> Fit:
+    xp = kind.xp
+    groups = kind(
+        without_bad_groups(xp, jax.tree.map(jax.lax.stop_gradient, data) if xp is jnp else data)
+    )
+    data = groups.batch
+    largest, unpooled = data._size.max(), data._is_unpooled()
+    point, converged = groups.choose(
+        unpooled | data._is_uninformative(),
+        lambda: (xp.zeros(2, largest.dtype), largest > 0),
+        lambda: _search(groups, largest),
+    )
+    at_limit = point[1] < 2 * LEAST_SPREAD
+    limit = xp.where(unpooled, UNPOOLED, POOLED * largest)
+    prior = groups.choose(
+        at_limit,
+        lambda: data._prior_at(data._location(limit), limit),
+        lambda: data._prior_at(point[0], largest / xp.expm1(point[1])),
+    )
+    total = groups.total(_total_log_marginal, prior)
+    status = xp.where(at_limit, int(FitStatus.BOUNDARY), int(FitStatus.CONVERGED))
+    status = xp.where(converged & xp.isfinite(total), status, int(FitStatus.FAILED))
+    return Fit(prior, total, status.astype(np.int32))
+
+
+def check_fittable(data: FittableData, components: int | None) -> None:
+    check_data(data)
+    if components not in (None, 1):
+        raise InputError(f"is {components!r}, but only one component can be fitted", "components")
+    leaves = jax.tree.leaves(data)
+    if not leaves[0].size or not any(is_traced(x) or np.any(np.asarray(x)) for x in leaves):
+        raise InputError("no group has any data to learn a prior from")
+
+
+def with_named_status(result: Fit) -> Fit:
+    if is_traced(result.status):
+        return result
+    return Fit(result.prior, result.log_marginal, FitStatus(int(result.status)))
+
+
+def fit(family: type[Distribution], data: FittableData, *, components: int = 1) -> Fit:
+    """The member of a family, such as Beta, under which all the groups are likeliest."""
+    check_fittable(data, components)
+    if family is not data._family:
+        raise TypeError(
+            f"the family for {type(data).__name__} is {data._family.__name__}, not {family!r}"
+        )
+    return with_named_status(run(learn, data))

@@ -1,0 +1,1 @@
+"""Special functions: arrays of one float type in, arrays out."""

@@ -1,0 +1,158 @@
+"""The beta quantile, by fifth-order steps on the log tail as a function of the log odds.
+
+That function is concave for all shapes, so Newton's method converges from any start; the
+higher terms are free, as every derivative follows from the tail and the density. Two steps
+serve shapes of 1 or more at ordinary levels.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxconj.special import beta_density, beta_tail
+from jaxconj.special.beta_density import are_shapes, at_anchor, logit_density
+from jaxconj.special.elementwise import (
+    Kernel,
+    carried,
+    elementwise,
+    once,
+    partial_derivative,
+    swap,
+    width,
+)
+from jaxconj.special.logarithms import log, log1p, log_ratio
+
+MAX_STEPS = 24
+LAST_STEP = {32: 0.04, 64: 1e-3}  # A step this short leaves an error of its fifth power.
+
+
+def _normal_deviate(log_p: Array) -> Array:
+    """The upper normal quantile to 5e-4, for p <= 1/2 (Abramowitz and Stegun 26.2.23)."""
+    t = once(jnp.sqrt(-2 * log_p))
+    top = 2.515517 + t * (0.802853 + t * 0.010328)
+    return t - top / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
+
+
+def _near_centre(a: Array, b: Array, log_p: Array) -> Array:
+    """The log odds by Fisher's z approximation (Abramowitz and Stegun 26.5.22)."""
+    a, b = jnp.maximum(a, 1), jnp.maximum(b, 1)
+    z = _normal_deviate(log_p)
+    u, v = once(1 / (2 * a - 1)), once(1 / (2 * b - 1))
+    bend, mean = (z * z - 3) / 6, (u + v) / 2
+    w = z * jnp.sqrt(mean + bend * mean * mean) - (v - u) * (bend + 5 / 6 - 2 / 3 * mean)
+    return log_ratio(a, b) - 2 * w
+
+
+def _near_zero(a: Array, b: Array, log_scaled_p: Array) -> tuple[Array, Array]:
+    """Whether the tail is nearly odds**a / (a B(a, b)), and the log odds if so."""
+    leading = once(log_scaled_p / a)
+    excess = jnp.exp(leading) * ((a + b) / (a + 1))
+    return excess < 0.3, leading + excess * (1 + 1.5 * excess)
+
+
+def _first_odds(a: Array, b: Array, p: Array) -> Array:
+    # A tiny b would magnify rounding below, and the tail is then proportional to it.
+    lift = jnp.where((b < 1e-4) & (p < 1e3 * b), 1e-4 / b, 1)
+    b, p = b * lift, p * lift
+    factor, exponent = at_anchor(a, b)
+    log_beta = -a * log1p((b + 1) / (a + 1)) - b * log1p((a + 1) / (b + 1)) - exponent - log(factor)
+    log_p = log(p)
+    is_low, low = _near_zero(a, b, log_p + log_beta + log(a))
+    is_high, high = _near_zero(b, a, log1p(-p) + log_beta + log(b))
+
+    # For b much less than a, -(a + b / 2) log X is nearly Gamma(b): solve for its far tail.
+    rate = a + b / 2
+    depth = -(log_p + log_beta + b * log(rate))
+    guess = jnp.maximum(depth, 0) + 0.7
+    z = jnp.maximum(depth + (b - 1) * log(guess) / (1 + (1 - b) / (guess + 1)), 0.3)
+    is_far = (b < a) & ((b < 1) | (depth > 4 * b))
+
+    odds = jnp.exp(jnp.where(is_low, low, jnp.where(is_high, -high, _near_centre(a, b, log_p))))
+    return jnp.where(is_far & ~is_low & ~is_high, 1 / jnp.expm1(z / rate), odds)
+
+
+def _within_range(odds: Array) -> Array:
+    tiny = float(jnp.finfo(odds.dtype).tiny)
+    return jnp.clip(odds, 4 * tiny, 0.25 / tiny)
+
+
+def _better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
+    y = once(1 / (1 + odds))
+    x = odds * y
+    log_tail = beta_tail.log_lower_tail(a, b, x, y)
+    factor, exponent = logit_density(a, b, x, y)
+    slope = factor * jnp.exp(exponent - log_tail)
+    newton = once((log(p) - log_tail) / slope)
+
+    # The derivatives of log(slope), each times that power of the Newton step.
+    rise, curve = slope * newton, -(a + b) * x * y * newton * newton
+    first = (a * y - b * x) * newton - rise
+    second = curve - rise * first
+    third = curve * (y - x) * newton - rise * (first * first + second)
+    # Householder's method of order five.
+    c2, c3 = first / 2, (first * first + second) / 6
+    c4 = (first * (first * first + 3 * second) + third) / 24
+    gain = once((1 + 2 * c2 + c3) / (1 + 3 * c2 + 2 * c3 + c2 * c2 + c4))
+    step = newton * jnp.where((jnp.abs(first) < 1.5) & (gain > 0.3) & (gain < 4), gain, 1)
+    # A distribution too narrow for the floats to resolve is where it started.
+    resolved = jnp.minimum(a, b) * float(jnp.finfo(a.dtype).eps) ** 2 < 1e-4
+    return _within_range(odds * jnp.exp(jnp.where(resolved, step, 0)))
+
+
+def _cheaply_better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
+    """One step in float32, where that is enough to leave a single step in float64."""
+    single = lax.optimization_barrier([x.astype(jnp.float32) for x in (a, b, p, odds)])
+    better = lax.optimization_barrier(_better_odds(*single)).astype(odds.dtype)
+    shape = jnp.minimum(a, b)
+    return jnp.where((shape > 1e-3) & (shape < 1e5) & (jnp.abs(better - odds) < odds), better, odds)
+
+
+def _solve(a: Array, b: Array, p: Array) -> Array:
+    """The odds x / (1 - x) at which the lower tail is p, for 0 < p <= 1/2."""
+    eps = float(jnp.finfo(p.dtype).eps)
+
+    def unsettled(state: tuple[Array, Array, Array]) -> Array:
+        steps, before, odds = state
+        enough = LAST_STEP[width(p)] * lax.rsqrt(1 + jnp.minimum(a, b)) + 4 * eps
+        return (steps < MAX_STEPS) & jnp.any(jnp.abs(odds - before) > enough * before)
+
+    def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        steps, _, odds = state
+        # The barrier keeps XLA from hoisting dozens of arrays out of the loop.
+        return steps + 1, odds, _better_odds(*lax.optimization_barrier((a, b, p, odds)))
+
+    start = lax.optimization_barrier(_within_range(_first_odds(a, b, p)))
+    if width(p) == 64:
+        start = _cheaply_better_odds(a, b, p, start)
+    return lax.while_loop(unsettled, improve, (jnp.int32(0), jnp.zeros_like(start), start))[2]
+
+
+def _implicit_slope(index: int) -> Kernel:
+    """The derivative in a, b or p that keeps the smaller tail equal to its level."""
+
+    def slope(a: Array, b: Array, p: Array, q: Array) -> Array:
+        # Each of x and 1 - x is solved for, since either may round to 1.
+        x, y = quantile(a, b, p, q), quantile(b, a, q, p)
+        upper = p > q
+        density = beta_density.log_density(a, b, x, y)
+        if index == 2:
+            return jnp.where(x * y > 0, jnp.exp(-density), 0)
+
+        def log_tail(a: Array, b: Array) -> Array:
+            return beta_tail.log_cdf(*swap(upper, a, b), *swap(upper, x, y))
+
+        change = partial_derivative(log_tail, index)(a, b) * jnp.where(upper, 1, -1)
+        return jnp.where(x * y > 0, change * jnp.exp(log(jnp.where(upper, q, p)) - density), 0)
+
+    return slope
+
+
+@elementwise({index: _implicit_slope(index) for index in range(3)} | {3: carried})
+def quantile(a: Array, b: Array, p: Array, q: Array) -> Array:
+    """The x at which Beta(a, b) has P(X <= x) = p, given q = 1 - p."""
+    upper = p > q
+    tail = jnp.where(upper, q, p)
+    valid = are_shapes(a, b) & (tail >= 0)
+    odds = _solve(*swap(upper, a, b), jnp.where(valid & (tail > 0), tail, jnp.nan))
+    x = jnp.where(upper, 1, odds) / (1 + odds)
+    x = jnp.where(x > 8 * jnp.finfo(x.dtype).tiny, x, 0)
+    return jnp.where(valid, jnp.where(tail > 0, x, p), jnp.nan)

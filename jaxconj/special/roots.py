@@ -1,0 +1,65 @@
+"""Roots of increasing functions, for a whole batch at once."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxconj.special.elementwise import width
+
+NEWTON_STEPS = 16
+
+
+class _Search(NamedTuple):
+    steps: Array
+    low: Array
+    high: Array
+    x: Array
+    done: Array
+
+
+def _ordinal(bits: Array) -> Array:
+    """Turns a float's bits into integers in the floats' order, and back."""
+    return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
+
+
+def _halfway(low: Array, high: Array) -> Array:
+    """The float with equally many floats to either end, so that bisection needs no scale."""
+    integer = jnp.dtype(f"int{width(low)}")
+    first, last = (_ordinal(lax.bitcast_convert_type(x, integer)) for x in (low, high))
+    return lax.bitcast_convert_type(
+        _ordinal((first >> 1) + (last >> 1) + (first & last & 1)), low.dtype
+    )
+
+
+def least_root(
+    function: Callable[[Array], tuple[Array, Array]], low: Array, high: Array, start: Array
+) -> Array:
+    """The least x in [low, high] at which an increasing function, perhaps with jumps, is >= 0.
+
+    The function returns its value and a better x, such as Newton's; returning x itself declares
+    a root. Bisection takes over when that leaves the bracket or is slow, and it cannot take more
+    steps than a float has bits.
+    """
+    eps = float(jnp.finfo(start.dtype).eps)
+
+    def step(search: _Search) -> _Search:
+        value, better = function(search.x)
+        low = jnp.where(value < 0, search.x, search.low)
+        high = jnp.where(value < 0, search.high, search.x)
+        middle = _halfway(low, high)
+        close = jnp.abs(better - search.x) <= 16 * eps * jnp.abs(search.x)
+        exhausted = ~(low < middle) | jnp.isnan(value)
+        trusted = (low < better) & (better < high) & (search.steps < NEWTON_STEPS)
+        x = jnp.where(close | trusted, better, jnp.where(exhausted, high, middle))
+        x = jnp.where(search.done, search.x, jnp.where(jnp.isnan(value), jnp.nan, x))
+        return _Search(search.steps + 1, low, high, x, search.done | close | exhausted)
+
+    def unfinished(search: _Search) -> Array:
+        return ~jnp.all(search.done) & (search.steps < NEWTON_STEPS + width(start) + 2)
+
+    below = jnp.nextafter(low, jnp.full_like(low, -jnp.inf))
+    return lax.while_loop(
+        unfinished, step, _Search(jnp.int32(0), below, high, start, low == high)
+    ).x
