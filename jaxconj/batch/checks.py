@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.record import Batch, Shape, is_traced
+from jaxconj.batch.record import Batch, Shape, aligned_empty, is_traced
 
 Numbers = Any  # Whatever NumPy or JAX can turn into an array of numbers.
 
@@ -40,8 +40,8 @@ COUNT = Support(f"a whole number from 0 to {LARGEST:g}", _is_count)
 POSITIVE = Support(
     f"positive, from {SMALLEST:g} to {LARGEST:g}", lambda x: (x >= SMALLEST) & (x <= LARGEST)
 )
-NON_NEGATIVE = Support("finite and not negative", lambda x: (x >= 0) & (x < np.inf))
-FINITE = Support("finite", lambda x: abs(x) < np.inf)
+NON_NEGATIVE = Support(f"from 0 to {LARGEST:g}", lambda x: (x >= 0) & (x <= LARGEST))
+FINITE = Support(f"from {-LARGEST:g} to {LARGEST:g}", lambda x: abs(x) <= LARGEST)
 NUMBER = Support("a number", lambda x: x == x)
 PROBABILITY = Support("from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 PROPER_FRACTION = Support("above 0 and below 1", lambda x: (x > 0) & (x < 1))
@@ -81,7 +81,9 @@ def require(field: str, value: Any, holds: Any, description: str) -> Any:
     found = np.broadcast_to(value, np.shape(holds)).item(index)
     missing = found is None or (isinstance(found, float) and np.isnan(found))
     raise InputError(
-        f"is {'missing' if missing else repr(found)}, but must be {description}", field, index
+        f"is {'missing' if missing else repr(found).removesuffix('.0')}, but must be {description}",
+        field,
+        index,
     )
 
 
@@ -139,9 +141,11 @@ class Fields:
         if is_traced(value) or is_traced(self.valid):
             value = jnp.broadcast_to(value.astype(self.dtype), self.shape)
             return jnp.where(self.valid, value, jnp.nan)
-        # astype copies, so later changes to the caller's array cannot reach this one.
+        # One copy, so that later changes to the caller's array cannot reach this one.
+        copy = aligned_empty(self.shape, self.dtype)
         with np.errstate(over="ignore"):
-            return jax.device_put(np.broadcast_to(value, self.shape).astype(self.dtype, order="C"))
+            copy[...] = value
+        return jax.device_put(copy)
 
 
 class Complemented(Batch):

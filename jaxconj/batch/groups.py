@@ -15,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxconj.batch.record import Batch, Shape, is_traced
+from jaxconj.batch.record import Batch, aligned_empty, is_traced
 
-CHUNK = 2**14
+CHUNK = 2**15
 
 B = TypeVar("B", bound=Batch)
 T = TypeVar("T")
@@ -28,17 +28,17 @@ class Groups(ABC, Generic[B]):
 
     xp: Any
 
-    def __init__(self, batch: B) -> None:
-        self.batch = batch._flatten()
+    def __init__(self, batch: B, chunk: int = CHUNK) -> None:
+        self.batch, self.chunk = batch._flatten(), chunk
         (self.count,) = self.batch.batch_shape
 
-    def sample(self) -> "Groups[B]":
-        """At most CHUNK groups, spread over the batch with no period that data could share."""
-        if self.count <= CHUNK:
-            return self
-        offsets = np.arange(CHUNK) + np.arange(CHUNK) * (5**0.5 - 1) / 2 % 1
-        rows = (offsets * (self.count / CHUNK)).astype(int)
-        return type(self)(jax.tree.map(lambda x: x[rows], self.batch))
+    def sample(self, size: int) -> "Groups[B]":
+        """At most so many groups, spread over the batch with no period that data could share."""
+        if self.count <= size:
+            return type(self)(self.batch, size)
+        offsets = np.arange(size) + np.arange(size) * (5**0.5 - 1) / 2 % 1
+        rows = (offsets * (self.count / size)).astype(int)
+        return type(self)(jax.tree.map(lambda x: x[rows], self.batch), size)
 
     @abstractmethod
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -86,31 +86,34 @@ class ChunkedGroups(Groups[B]):
 
     def _split(self, batch: Batch) -> Iterator[Any]:
         def piece(start: int, x: np.ndarray) -> np.ndarray:
-            x = x[start : start + CHUNK]
+            x = x[start : start + self.chunk]
             return (
-                x if len(x) == CHUNK else np.pad(x, [(0, CHUNK - len(x))] + [(0, 0)] * (x.ndim - 1))
+                x
+                if len(x) == self.chunk
+                else np.pad(x, [(0, self.chunk - len(x))] + [(0, 0)] * (x.ndim - 1))
             )
 
-        for start in range(0, max(self.count, 1), CHUNK):
+        for start in range(0, max(self.count, 1), self.chunk):
             yield jax.tree.map(partial(piece, start), batch) if batch.batch_shape else batch
 
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
-        args = jax.device_put(args)
+        args = jax.device_put(args) if len(self._chunks) > 1 else args
         parts = [function(chunk, *args) for chunk in self._chunks]
         return np.sum(parts, axis=0, dtype=np.float64).astype(parts[0].dtype)
 
     def map(self, function: Callable[..., T], *others: Batch) -> T:
         parts = (
-            function(*args) for args in zip(*map(self._split, (self.batch, *others)), strict=True)
+            function(*args)
+            for args in zip(self._split(self.batch), *map(self._split, others), strict=True)
         )
         pending = next(parts)
         leaves, structure = jax.tree.flatten(pending)
-        wholes = [_aligned_empty((self.count, *x.shape[1:]), x.dtype) for x in leaves]
-        for start in range(0, self.count, CHUNK):
+        wholes = [aligned_empty((self.count, *x.shape[1:]), x.dtype) for x in leaves]
+        for start in range(0, self.count, self.chunk):
             # The next chunk computes while this one is copied.
             ready, pending = pending, next(parts, pending)
             for whole, leaf in zip(wholes, jax.tree.leaves(ready), strict=True):
-                whole[start : start + CHUNK] = np.asarray(leaf)[: self.count - start]
+                whole[start : start + self.chunk] = np.asarray(leaf)[: self.count - start]
         return jax.tree.unflatten(structure, wholes)
 
     def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
@@ -123,14 +126,6 @@ class ChunkedGroups(Groups[B]):
 
     def each(self, function: Callable[[Any], Any], rows: Any) -> Any:
         return np.array([function(row) for row in rows])
-
-
-def _aligned_empty(shape: Shape, dtype: np.dtype) -> np.ndarray:
-    """An array that JAX can adopt without copying it, which takes 64-byte alignment."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def _is_direct_cpu_call(tree: Any) -> bool:

@@ -13,7 +13,7 @@ Shape = tuple[int, ...]
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-class Record(ABC):  # noqa: B024
+class Record(ABC):
     """Subclasses become frozen dataclasses and pytrees.
 
     `jax.tree_util.register_dataclass` would give classes with equally many fields equal tree
@@ -76,6 +76,14 @@ def is_traced(value: object) -> bool:
 def namespace(*values: object) -> Any:
     """jax.numpy if any value is a JAX array, else NumPy, which needs no compilation."""
     return jnp if any(isinstance(value, Array) for value in values) else np
+
+
+def aligned_empty(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """An array that JAX can adopt without copying it, which takes 64-byte alignment."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def show(value: object) -> str:

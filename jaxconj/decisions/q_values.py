@@ -1,9 +1,18 @@
 """Bayesian false discovery rates."""
 
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxconj.batch.record import namespace
+
+
+def _running_means(ranked: Array) -> Array:
+    """Infinite wherever the next value is a tie, as ties take the mean at the last of them."""
+    xp = namespace(ranked)
+    # NumPy adds in sequence, which float32 cannot do for millions of terms; XLA adds in a tree.
+    means = xp.cumsum(ranked, dtype=np.float64 if xp is np else None)
+    means /= xp.arange(1, len(ranked) + 1, dtype=means.dtype)
+    return xp.where(xp.append(ranked[1:] == ranked[:-1], False), xp.inf, means)
 
 
 def q_values(error_prob: Array, has_data: Array) -> Array:
@@ -15,13 +24,9 @@ def q_values(error_prob: Array, has_data: Array) -> Array:
     bad = xp.isnan(error_prob)
     keys = xp.where(has_data & ~bad, error_prob, xp.inf)
     order = xp.argsort(keys)
-    ranked = keys[order]
-    ranks = xp.searchsorted(ranked, ranked, side="right")
-    # NumPy adds in sequence, which float32 cannot do for millions of terms; XLA adds in a tree.
-    sums = xp.cumsum(ranked, dtype=np.float64 if xp is np else None)
-    means = xp.minimum(sums[ranks - 1] / ranks.astype(sums.dtype), ranked).astype(keys.dtype)
+    means = _running_means(keys[order])
     if xp is np:
-        keys[order] = means
+        keys[order] = np.minimum.accumulate(means[::-1])[::-1]
     else:
-        keys = keys.at[order].set(means, unique_indices=True)
+        keys = keys.at[order].set(lax.cummin(means, reverse=True), unique_indices=True)
     return xp.where(bad, xp.nan, xp.where(has_data, keys, 1))

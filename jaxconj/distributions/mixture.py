@@ -31,7 +31,7 @@ def _log_weights(weights: Numbers, count: int, dtype: Any) -> Array:
     fields = Fields(weights=(weights, NON_NEGATIVE))
     if fields.shape[-1:] != (count,):
         raise InputError(
-            f"has shape {fields.shape}, but its last axis must have the length {count} of components",
+            f"has shape {fields.shape}, but must end in the number of components, {count}",
             "weights",
         )
     (weights,) = fields.values

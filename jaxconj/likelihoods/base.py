@@ -60,8 +60,8 @@ class FittableData(Data):
         """Whether the whole batch is likeliest as the concentration goes to 0."""
 
     @abstractmethod
-    def _is_uninformative(self) -> Array:
-        """Whether the whole batch can say nothing about the concentration."""
+    def _is_extreme(self) -> Array:
+        """Whether every group is likeliest at an end of the parameter's range."""
 
     @abstractmethod
     def _reference_posterior(self, share: Array) -> Distribution:

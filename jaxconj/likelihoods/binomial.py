@@ -60,12 +60,12 @@ class BinomialData(FittableData):
         k, f = ((weights * x).sum() + TRACE_COUNT for x in (self.successes, self.failures))
         return namespace(k).log(k / f)
 
-    def _is_unpooled(self) -> Array:
-        mixed = (self.successes > 0) & (self.failures > 0)
-        return ~mixed.any() & ~self._is_uninformative()
+    def _is_extreme(self) -> Array:
+        return ~((self.successes > 0) & (self.failures > 0)).any()
 
-    def _is_uninformative(self) -> Array:
-        return (self.trials.max() <= 1) | (self.successes.max() == 0) | (self.failures.max() == 0)
+    def _is_unpooled(self) -> Array:
+        most = self.successes.max(), self.failures.max()
+        return self._is_extreme() & (most[0] * most[1] > 1)
 
     def _reference_posterior(self, share: Array) -> Beta:
         return Beta._unchecked(*(0.5 + share * x.sum() for x in (self.successes, self.failures)))

@@ -15,7 +15,7 @@ from jaxconj.batch.groups import Groups
 
 MAX_STEPS = 100
 LEAST_SPREAD = 1e-6
-TOLERANCE = {32: 5e-4, 64: 1e-5}  # For the last step, which leaves a tenth of itself at most.
+TOLERANCE = {32: 3e-4, 64: 3e-6}
 DIFFERENCE = {32: 2e-2, 64: 1e-4}
 
 
@@ -66,6 +66,8 @@ def ascend(
         resolved = abs(move[0]) - 4 * info.eps * (1 + abs(state.point[0]))
         length = xp.maximum(resolved * xp.sqrt(1 + abs(curvature[0, 0])), abs(move[1]))
         shrinking = length < 0.1 * state.last_length
+        # A reused curvature is trusted only as far as it has been seen to shrink the steps.
+        trusted = shrinking & (state.steps > 0) & (length**2 < tolerance * state.last_length)
         overshot = (move * state.last_step < 0) & (abs(move) > 0.5 * abs(state.last_step))
         return Ascent(
             point=state.point + move,
@@ -75,7 +77,7 @@ def ascend(
             last_step=move,
             last_length=length,
             steps=state.steps + 1,
-            converged=(length < tolerance) & (state.stale | (shrinking & (state.steps > 0))),
+            converged=trusted | (state.stale & (length < tolerance)),
         )
 
     def unfinished(state: Ascent) -> Array:

@@ -14,14 +14,14 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError
-from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.groups import CHUNK, Groups, run
 from jaxconj.batch.record import Record, is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.base import FittableData
 from jaxconj.likelihoods.bayes import check_data
 from jaxconj.priors.ascent import LEAST_SPREAD, Ascent, ascend
 
-SCAN_POINTS = 24
+SCAN_POINTS, SCAN_GROUPS = 32, 4096
 # Concentrations that stand for the two limits; the second is per unit of the largest group.
 UNPOOLED, POOLED = 1e-9, 1e12
 
@@ -47,22 +47,24 @@ def _total_log_marginal(data: FittableData, prior: Distribution) -> Array:
 
 @jax.jit
 def _total_scores(data: FittableData, prior: Distribution) -> Array:
-    return jnp.stack([score.sum() for score in jax.lax.optimization_barrier(data._scores(prior))])
+    # A fused loop has one output, so a complex number lets both scores share their work.
+    total = jax.lax.optimization_barrier(jax.lax.complex(*data._scores(prior))).sum()
+    return jnp.stack([total.real, total.imag])
 
 
-def _scan(groups: Groups[FittableData], largest: Array) -> Array:
+@jax.jit
+def _scan(data: FittableData, largest: Array) -> Array:
     """The best of a range of spreads, as the likelihood may have several peaks."""
-    xp, data = groups.xp, groups.batch
 
     def candidate(spread: Array) -> Array:
-        concentration = largest / xp.expm1(spread)
+        concentration = largest / jnp.expm1(spread)
         location = data._location(concentration)
-        value = groups.total(_total_log_marginal, data._prior_at(location, concentration))
-        return xp.stack([location, spread, value])
+        value = _total_log_marginal(data, data._prior_at(location, concentration))
+        return jnp.stack([location, spread, value])
 
-    fractions = xp.linspace(0, 1, SCAN_POINTS, dtype=largest.dtype) ** 1.3
-    table = groups.each(candidate, LEAST_SPREAD + fractions * xp.log1p(100 * largest))
-    return table[xp.argmax(table[:, 2]), :2]
+    fractions = jnp.linspace(0, 1, SCAN_POINTS, dtype=largest.dtype) ** 1.3
+    table = jax.lax.map(candidate, LEAST_SPREAD + fractions * jnp.log1p(100 * largest))
+    return table[jnp.argmax(table[:, 2]), :2]
 
 
 def _climb(groups: Groups[FittableData], largest: Array, point: Array, curvature: Array) -> Ascent:
@@ -79,20 +81,21 @@ def _climb(groups: Groups[FittableData], largest: Array, point: Array, curvature
 
 def _search(groups: Groups[FittableData], largest: Array) -> tuple[Array, Array]:
     """The best (location, spread), and whether the search converged."""
-    xp, sample = groups.xp, groups.sample()
-    unknown = xp.full((2, 2), np.nan, largest.dtype)
-    if sample is groups:
-        ascent = _climb(groups, largest, _scan(groups, largest), unknown)
-        return ascent.point, ascent.converged
-
-    def from_sample() -> tuple[Array, Array]:
-        rough = _climb(sample, largest, _scan(sample, largest), unknown)
-        return rough.point, xp.where(rough.converged, rough.curvature, unknown)
-
-    # A sample can miss the few groups that show the concentration.
-    blind = sample.batch._is_uninformative() | sample.batch._is_unpooled()
-    start = groups.choose(blind, lambda: (_scan(groups, largest), unknown), from_sample)
-    ascent = _climb(groups, largest, *start)
+    xp, glimpse = groups.xp, groups.sample(SCAN_GROUPS)
+    point = groups.choose(
+        glimpse.batch._is_extreme(),  # A sample can miss the few groups that show the spread.
+        lambda: xp.stack([groups.batch._location(largest), xp.ones_like(largest)]),
+        lambda: glimpse.total(_scan, largest),  # One chunk, so one term.
+    )
+    curvature = xp.full((2, 2), np.nan, largest.dtype)
+    if groups.count > 2 * CHUNK:
+        rough = _climb(groups.sample(CHUNK), largest, point, curvature)
+        trusted = rough.converged & (abs(rough.point[1] - point[1]) < 3)
+        point, curvature = (
+            xp.where(trusted, rough.point, point),
+            xp.where(trusted, rough.curvature, curvature),
+        )
+    ascent = _climb(groups, largest, point, curvature)
     return ascent.point, ascent.converged
 
 
@@ -110,18 +113,18 @@ def learn(kind: type[Groups[Any]], data: FittableData) -> Fit:
         without_bad_groups(xp, jax.tree.map(jax.lax.stop_gradient, data) if xp is jnp else data)
     )
     data = groups.batch
-    largest, unpooled = data._size.max(), data._is_unpooled()
+    largest, extreme = data._size.max(), data._is_extreme()
     point, converged = groups.choose(
-        unpooled | data._is_uninformative(),
-        lambda: (xp.zeros(2, largest.dtype), largest > 0),
-        lambda: _search(groups, largest),
+        extreme, lambda: (xp.zeros(2, largest.dtype), largest > 0), lambda: _search(groups, largest)
     )
     at_limit = point[1] < 2 * LEAST_SPREAD
-    limit = xp.where(unpooled, UNPOOLED, POOLED * largest)
+
+    def limit() -> Distribution:
+        concentration = xp.where(data._is_unpooled(), UNPOOLED, POOLED * largest)
+        return data._prior_at(data._location(concentration), concentration)
+
     prior = groups.choose(
-        at_limit,
-        lambda: data._prior_at(data._location(limit), limit),
-        lambda: data._prior_at(point[0], largest / xp.expm1(point[1])),
+        at_limit, limit, lambda: data._prior_at(point[0], largest / xp.expm1(point[1]))
     )
     total = groups.total(_total_log_marginal, prior)
     status = xp.where(at_limit, int(FitStatus.BOUNDARY), int(FitStatus.CONVERGED))

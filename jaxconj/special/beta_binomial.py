@@ -34,9 +34,9 @@ def _slope_in_a(a: Array, b: Array, k: Array, f: Array) -> Array:
     s, n = a + b, k + f
     x, _, surplus = _anchor(a, b, k, f)
     # 1/a - 1/(a + k) - 1/s + 1/(s + n), arranged so that the poles cannot cancel.
-    poles = ((k * (b / s) - f * (a / s)) + k / (a + k) * (b + f)) / (s + n) / a
+    poles = jnp.where(k > 0, b / s / a - (b + f) / (s + n) / (a + k), -f / (s + n) / s)
     leading = log_ratio((s + 2) * x, a + 1, surplus)
-    return leading + poles + (_digamma_step(a + 1, k) - _size_step(s, n))
+    return jnp.where(n > 0, leading + poles + (_digamma_step(a + 1, k) - _size_step(s, n)), 0)
 
 
 def _slope_in_b(a: Array, b: Array, k: Array, f: Array) -> Array:
@@ -53,12 +53,12 @@ def fitting_scores(a: Array, b: Array, k: Array, f: Array) -> tuple[Array, Array
     x, y, surplus = _anchor(a, b, k, f)
     poles = (k / (a + k) * (b + f) + f / (b + f) * (a + k)) / (s + n)
     steps = a * _digamma_step(a + 1, k) + b * _digamma_step(b + 1, f) - s * _size_step(s, n)
-    in_size = poles + steps - drop_from_anchor(a, b, x, y, -surplus)
+    in_size = jnp.where(n > 0, poles + steps - drop_from_anchor(a, b, x, y, -surplus), 0)
     # Of the two ways to get the first from the second, take the one that does not cancel.
     mirrored = a > b
     (a, b), (k, f) = swap(mirrored, a, b), swap(mirrored, k, f)
     in_odds = a * (_slope_in_a(a, b, k, f) - in_size / s)
-    return jnp.where(n > 0, jnp.where(mirrored, -in_odds, in_odds), 0), jnp.where(n > 0, in_size, 0)
+    return jnp.where(mirrored, -in_odds, in_odds), in_size
 
 
 @elementwise({0: _slope_in_a, 1: _slope_in_b})

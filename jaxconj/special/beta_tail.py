@@ -8,8 +8,6 @@ One tail is computed as the density of logit(X) times a ratio, and the other as 
   cancel: the fraction at the edge of that region, carried inward by a power series.
 """
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 from jax import Array
 

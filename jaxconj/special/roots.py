@@ -42,15 +42,16 @@ def least_root(
     a root. Bisection takes over when that leaves the bracket or is slow, and it cannot take more
     steps than a float has bits.
     """
-    eps = float(jnp.finfo(start.dtype).eps)
+    eps, tiny = float(jnp.finfo(start.dtype).eps), float(jnp.finfo(start.dtype).tiny)
 
     def step(search: _Search) -> _Search:
         value, better = function(search.x)
         low = jnp.where(value < 0, search.x, search.low)
         high = jnp.where(value < 0, search.high, search.x)
         middle = _halfway(low, high)
+        middle = jnp.where(jnp.abs(middle) < tiny, 0, middle)
         close = jnp.abs(better - search.x) <= 16 * eps * jnp.abs(search.x)
-        exhausted = ~(low < middle) | jnp.isnan(value)
+        exhausted = ~((low < middle) & (middle < high)) | jnp.isnan(value)
         trusted = (low < better) & (better < high) & (search.steps < NEWTON_STEPS)
         x = jnp.where(close | trusted, better, jnp.where(exhausted, high, middle))
         x = jnp.where(search.done, search.x, jnp.where(jnp.isnan(value), jnp.nan, x))
@@ -59,7 +60,7 @@ def least_root(
     def unfinished(search: _Search) -> Array:
         return ~jnp.all(search.done) & (search.steps < NEWTON_STEPS + width(start) + 2)
 
-    below = jnp.nextafter(low, jnp.full_like(low, -jnp.inf))
+    below = low - (eps * jnp.abs(low) + tiny)
     return lax.while_loop(
         unfinished, step, _Search(jnp.int32(0), below, high, start, low == high)
     ).x

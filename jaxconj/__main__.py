@@ -1,0 +1,3 @@
+from jaxconj.cli.main import main
+
+main()

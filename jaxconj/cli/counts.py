@@ -1,0 +1,82 @@
+"""Counts as people and spreadsheets write them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxconj.batch.checks import InputError
+from jaxconj.cli.reading import Table
+from jaxconj.cli.sql import literal
+
+SPACES = " \t\u00a0\u202f"
+PLAIN_MARKS = f"[{SPACES}'\u2019]"
+LEAD = "[1-9][0-9]{0,2}"
+
+
+def cell_error(name: str, index: int, problem: str) -> InputError:
+    return InputError(f"data row {index + 1}, column {name!r} {problem}")
+
+
+def _first(table: Table, text: str, condition: str) -> tuple[int, str | None] | None:
+    query = f"SELECT rowid, {text} FROM input WHERE {condition} ORDER BY rowid LIMIT 1"
+    return table.database.execute(query).fetchone()
+
+
+def _matching(text: str, pattern: str) -> str:
+    return f"regexp_full_match({text}, {literal(pattern)})"
+
+
+def _thousands_mark(table: Table, name: str, text: str) -> str:
+    """Whether 1,234 or 1.234 is a thousand and more, if the file settles it."""
+    for mark in ",.":
+        group = re.escape(mark) + "[0-9]{3}"
+        doubtful = _first(table, text, _matching(text, LEAD + group))
+        certain = f"{LEAD}({group}){{2,}}|{LEAD}{group}{re.escape('.' if mark == ',' else ',')}0+"
+        if _first(table, text, _matching(text, certain)) or (doubtful and mark == table.separator):
+            return mark
+        if doubtful:
+            problem = (
+                f"is {doubtful[1]!r}, where {mark!r} may mark thousands or decimals; "
+                f"say which with --thousands {mark!r} or --thousands none"
+            )
+            raise cell_error(name, doubtful[0], problem)
+    return "none"
+
+
+def _parser(table: Table, name: str, text: str, thousands: str | None) -> str:
+    """SQL for the number in a text cell, or NULL."""
+    if not _first(table, text, f"NOT {_matching(text, '[0-9]+')}"):
+        return f"TRY_CAST({text} AS DOUBLE)"
+    mark = thousands or _thousands_mark(table, name, text)
+    marks = PLAIN_MARKS + ("" if mark == "none" else "|" + re.escape(mark))
+    grouped = _matching(text, f"{LEAD}(({marks})[0-9]{{2,3}})*({marks})[0-9]{{3}}([.,][0-9]+)?")
+    joined = f"regexp_replace({text}, {literal(marks)}, '', 'g')"
+    bare = f"CASE WHEN {grouped} THEN {joined} ELSE {text} END"
+    return f"TRY_CAST(replace({bare}, ',', '.') AS DOUBLE)"
+
+
+def read_counts(table: Table, name: str, thousands: str | None) -> np.ndarray:
+    """A column's numbers. The library checks that they are counts."""
+    column = table.column(name)
+    text = f"trim({column}::VARCHAR, {literal(SPACES)})"
+    is_text = table.types()[column] == "VARCHAR"
+    number = _parser(table, name, text, thousands) if is_text else f"TRY_CAST({column} AS DOUBLE)"
+    query = f"SELECT coalesce({number}, 'NaN') AS number FROM input"
+    values = np.asarray(table.database.execute(query).fetchnumpy()["number"])
+    # Past 2**53 a count, or the failures taken from it, would be rounded.
+    for bad, wanted in (np.isnan(values), "a count"), (values >= 2**53, "under 2**53"):
+        if bad.any() and (cell := _first(table, text, f"rowid = {bad.argmax()}")):
+            found = repr(cell[1][:40]) if cell[1] else "empty"
+            raise cell_error(name, cell[0], f"is {found}, but must be {wanted}")
+    return values
+
+
+def refuse_total_row(table: Table, counts: Sequence[np.ndarray]) -> None:
+    """A spreadsheet's row of totals would count every group twice."""
+    for row in np.flatnonzero(
+        np.all([2 * x == x.sum() for x in counts], axis=0) & (counts[-1] > 0)
+    ):
+        cells = table.database.execute(f"FROM input WHERE rowid = {row}").fetchall()[0]
+        if any(re.match(r"\s*((grand )?totals?|sum|all|overall)\b", str(x), re.I) for x in cells):
+            raise InputError(f"data row {row + 1} is the total of the other rows; remove it")

@@ -1,0 +1,53 @@
+"""The `jaxconj` command. It owns its process, so it sets JAX's precision and cache."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+import jax
+
+from jaxconj.batch.checks import InputError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"jaxconj: {message} (see {self.prog} --help)\n")
+
+
+def _configure_process() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that scratch files are removed.
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if not jax.config.jax_compilation_cache_dir:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxconj"
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+
+
+def _fail(message: object) -> NoReturn:
+    text = " ".join(str(message).split())
+    sys.exit("jaxconj: " + "".join(c if c.isprintable() else "?" for c in text))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        import duckdb
+    except ModuleNotFoundError:
+        _fail("the command needs DuckDB: install jaxconj with its cli extra")
+    from jaxconj.cli import screen
+
+    parser = _Parser(prog="jaxconj", description="Conjugate Bayesian inference on many groups.")
+    parser.add_argument("--version", action="version", version=version("jaxconj"))
+    screen.add_command(parser.add_subparsers(required=True, metavar="COMMAND"))
+    args = parser.parse_args(argv)
+    _configure_process()
+    try:
+        args.run(args)
+    except (InputError, OSError, RuntimeError, duckdb.Error) as error:
+        _fail(error)
+    except KeyboardInterrupt:
+        _fail("interrupted")

@@ -1,0 +1,114 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import jaxconj as jc
+from jaxconj.decisions.q_values import q_values
+
+
+def simulate(groups, seed=0):
+    rng = np.random.default_rng(seed)
+    n, rates = rng.integers(0, 400, groups), rng.beta(4, 36, groups)
+    return rng.binomial(n, rates), n, rates
+
+
+@pytest.mark.parametrize("xp", [np, jnp])
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([0, 0.01, 0.25, 1, np.nan]) | st.floats(2**-20, 1, width=32),
+            st.booleans(),
+        ),
+        min_size=12,
+        max_size=12,
+    )
+)
+def test_q_values_follow_their_definition(xp, rows):
+    errors, has_data = np.float32([row[0] for row in rows]), np.array([row[1] for row in rows])
+    expected = [
+        np.nan if np.isnan(error) else errors[has_data & (errors <= error)].mean() if used else 1
+        for error, used in zip(errors, has_data, strict=True)
+    ]
+    assert_allclose(q_values(xp.asarray(errors), xp.asarray(has_data)), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("side", ["above", "below"])
+def test_summaries_match_scipy(side, eps):
+    k, n, _ = simulate(40_000)
+    result = jc.screen(jc.BinomialData(k, n), prior=jc.Beta(4, 36), level=0.9, **{side: 0.125})
+    posterior = stats.beta(4 + k, 36 + n - k)
+    assert_allclose(result.mean, posterior.mean(), rtol=4 * eps)
+    assert_allclose([result.lower, result.upper], posterior.interval(0.9), rtol=256 * eps)
+    error = posterior.cdf(0.125) if side == "above" else posterior.sf(0.125)
+    assert_allclose(result.error_prob, error, rtol=1024 * eps, atol=1e-30)
+    assert_array_equal(result.selected, result.q_value <= 0.05)
+
+
+def test_the_false_share_is_the_one_asked_for():
+    k, n, rates = simulate(200_000)
+    result = jc.screen(jc.BinomialData(k, n), above=0.12, fdr=0.1)
+    assert np.mean(rates[result.selected] <= 0.12) == pytest.approx(0.1, abs=0.005)
+    assert np.mean((result.lower < rates) & (rates < result.upper)) == pytest.approx(
+        0.95, abs=0.003
+    )
+
+
+def test_lahman(columns, eps):
+    data = jc.BinomialData(*columns("lahman_career.csv", "hits", "at_bats"))
+    assert jc.screen(data, above=0.3, components=1).selected.sum() == 154
+
+
+def test_groups_without_data_are_kept_and_never_selected():
+    k, n, _ = simulate(3000)
+    result = jc.screen(jc.BinomialData(k, n), above=0.01)
+    rest = jc.screen(jc.BinomialData(k[n > 0], n[n > 0]), above=0.01)
+    assert (n == 0).any()
+    assert_array_equal(result.selected, n > 0)
+    assert_allclose(result.q_value[n > 0], rest.q_value, rtol=1e-2, atol=1e-12)
+
+
+def test_under_jit_a_bad_group_is_nan_and_the_rest_are_as_eager(x64):
+    k, n, _ = simulate(60)
+    eager = jc.screen(jc.BinomialData(k[1:], n[1:]), above=0.1)
+    k[0] = -1
+    traced = jax.jit(lambda k: jc.screen(jc.BinomialData(k, n), above=0.1))(k)
+    assert not traced.selected[0]
+    for field in "mean", "lower", "upper", "error_prob", "q_value":
+        assert_allclose(getattr(traced, field), [np.nan, *getattr(eager, field)], rtol=1e-4)
+
+
+def test_priors_and_thresholds_by_group_on_any_batch_shape():
+    alpha, threshold = np.array([[1], [5]]), np.array([0.2, 0.4, 0.6])
+    result = jc.screen(jc.BinomialData([1, 2, 3], 5), prior=jc.Beta(alpha, 2), above=threshold)
+    expected = stats.beta.cdf(threshold, alpha + np.array([1, 2, 3]), [6, 5, 4])
+    assert_allclose(result.error_prob, expected, rtol=1e-5)
+    assert result.posterior.batch_shape == result.q_value.shape == (2, 3)
+
+
+@pytest.mark.parametrize("side", ["above", "below"])
+def test_a_spike_on_the_threshold_is_neither_above_nor_below(side):
+    prior = jc.Mixture([jc.Point(0.5), jc.Beta(1, 1)])
+    result = jc.screen(jc.BinomialData([1], [2]), prior=prior, **{side: 0.5})
+    assert_allclose(result.error_prob, 0.6 + 0.4 / 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("successes", [[6], [6, 6, 6], [0, 0, 0, 0]])
+def test_a_boundary_fit_does_not_claim_certainty(successes):
+    result = jc.screen(jc.BinomialData(successes, 10), above=0.55, components=1)
+    pooled = stats.beta(0.5 + sum(successes), 0.5 + 10 * len(successes) - sum(successes))
+    assert result.fit.status is jc.FitStatus.BOUNDARY
+    assert_allclose(result.upper, pooled.ppf(0.975), rtol=1e-5)
+    assert not result.selected.any()
+
+
+def test_other_lengths_need_no_compilation(caplog):
+    jc.screen(jc.BinomialData(*simulate(100)[:2]), above=0.1, components=1)
+    with jax.log_compiles():
+        for groups in 7, 5000, 100_001:
+            jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1, components=1)
+    assert "Compiling" not in caplog.text
