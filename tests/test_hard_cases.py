@@ -7,9 +7,32 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxconj as jc
-from jaxconj import Beta, BinomialData, log_marginal, update
+from jaxconj import Beta, BinomialData, Gamma, PoissonData, StudentT, log_marginal, update
 
 CASES = {
+    "a rate next to 1": (
+        lambda: log_marginal(jc.Point(1 - 2.0**-30), BinomialData(2**30, 2**30)),
+        -1.0000000004656613,
+    ),
+    "huge gamma shape": (
+        lambda: log_marginal(Gamma(6e16, 6e16 / np.e**4), PoissonData(39)),
+        -5.229910293787697,
+    ),
+    "huge degrees of freedom": (lambda: StudentT(1e30, 0, 1).log_prob(1), -1.4189385332046727),
+    "infinite degrees of freedom": (lambda: StudentT(np.inf, 3, 1).sf(2), 0.8413447460685429),
+    "gamma tail at the mean": (lambda: Gamma(8e5, 1).cdf(8e5), 0.5001486770107119),
+    "gamma tail at infinity": (lambda: Gamma(1, 1).cdf(np.inf), 1),
+    "slope in a huge shape": (
+        lambda: jax.grad(lambda a: log_marginal(Gamma(a, 0.8), PoissonData(0)))(1e10 + 1),
+        -0.8109302162163288,
+    ),
+    "data far from zero": (lambda: jc.NormalData.from_rows([1e9 - 1, 1e9, 1e9 + 1]).sum_sq_dev, 2),
+    "a weight of zero": (
+        lambda: jc.effective_sample_size(
+            jc.Mixture([jc.Normal(0.2, 0.1), jc.Normal(0, 1.5)], [1, 0]), observation_sd=0.1
+        ),
+        1,
+    ),
     "huge concentration": (
         lambda: log_marginal(Beta(5e18, 5e18), BinomialData(500, 1000)),
         -3.6799189920941293,

@@ -16,6 +16,37 @@ def data():
 
 
 BAD = [
+    ("exposure[1] is 0, but must be positive where", lambda: jc.PoissonData([0, 3], 0)),
+    ("sum_sq_dev is 2, but must be 0 where count", lambda: jc.NormalData(1, 0, 2)),
+    ("counts[1, 0] is -1", lambda: jc.MultinomialData([[1, 2], [-1, 2]])),
+    ("alpha has shape (), but must hold vectors", lambda: jc.Dirichlet(1)),
+    (
+        "values have shape (2,), but the data need (3,)",
+        lambda: jc.update(jc.Dirichlet([1, 1]), jc.MultinomialData([1, 2, 3])),
+    ),
+    (
+        "the sum of shares is 0.5",
+        lambda: jc.update(Point([0.25, 0.25]), jc.MultinomialData([1, 2])),
+    ),
+    (
+        "scatter[1, 1] is 1, but must be part of a symmetric, positive definite",
+        lambda: jc.NormalInverseWishart([0, 0], 1, 3, [[1, 2], [2, 1]]),
+    ),
+    ("there must be one length", lambda: jc.MultivariateNormalGamma([0, 0, 0], np.eye(2), 1, 1)),
+    ("shape is 2, but must be 1 unless", lambda: jc.WaitingTimeData(3, 5, shape=2)),
+    ("censored[1] is 1", lambda: jc.WaitingTimeData.from_rows([1, 2], censored=[0, 1], shape=2)),
+    ("outcomes[2] is 2", lambda: BinomialData.from_rows([0, 1, 2])),
+    (
+        "groups[1] is 5, but must be under num_groups",
+        lambda: BinomialData.from_rows([0, 1], [0, 5], num_groups=2),
+    ),
+    ("groups must be numbered from 0", lambda: BinomialData.from_rows([0, 1], [0, 10**12])),
+    ("amounts[0] is 0", lambda: jc.LogNormalData.from_rows([0, 1])),
+    ("the quantiles contradict", lambda: jc.elicit(Beta, probs=[0.5, 0.9], values=[0.5, 0.3])),
+    ("sd is 0.6", lambda: jc.elicit(Beta, mean=0.5, sd=0.6)),
+    ("lower is 2", lambda: jc.Truncated(Beta(1, 1), 2, 3)),
+    ("shapes of at least 1", lambda: jc.effective_sample_size(Beta(0.5, 3))),
+    ("trials is 2.5", lambda: jc.predictive(Beta(1, 1), BinomialData, trials=2.5)),
     ("successes is 11, but must be at most trials", lambda: BinomialData(11, 10)),
     ("successes is -1", lambda: BinomialData(-1, 10)),
     ("successes[1] is 11", lambda: BinomialData(np.uint8([1, 11, 12]), np.uint8(10))),
@@ -76,6 +107,11 @@ def test_bad_traced_values_are_nan_in_their_own_group():
     args = [1, 0, 1, 1, 1, 1], [2, 2, -1, 11, 2.5, 2], [10, 10, 10, 10, 10, np.inf]
     for result in results(*map(jnp.array, args)):
         assert_array_equal(np.isnan(result), [False] + [True] * 5)
+
+
+def test_a_bad_value_under_grad_alone_is_named():
+    with pytest.raises(jc.InputError, match="alpha is -1"):
+        jax.grad(lambda alpha: Beta(alpha, 5).mean)(-1.0)
 
 
 def test_records_are_frozen_and_own_their_values():

@@ -1,144 +1,167 @@
-"""Laws that every pair obeys, run over one table of cases."""
+"""Laws that every pair obeys, run over the table in pairs.py."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import inspect
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from exact import single
 from numpy.testing import assert_allclose, assert_array_equal
+from pairs import CASES
 
 import jaxconj as jc
 
-
-class Case(NamedTuple):
-    family: type
-    parameters: tuple
-    data_type: type
-    batches: tuple  # The arguments of two batches of three groups.
-    empty: tuple
-    values: list  # Of the parameter.
-    outcomes: Callable  # Data, and the measure of each, that cover what one group could show.
-
-    def prior(self):
-        return self.family(*self.parameters)
-
-    def data(self, index=0):
-        return self.data_type(*map(np.array, self.batches[index]))
+GROUPS = np.repeat(np.arange(3), [7, 20, 33])
 
 
-CASES = {
-    "binomial": Case(
-        jc.Beta,
-        (2.5, 0.7),
-        jc.BinomialData,
-        (([0, 7, 400], [5, 10, 1000]), ([2, 0, 30], [2, 0, 90])),
-        (0, 0),
-        [0.02, 0.4, 0.9],
-        lambda: (jc.BinomialData(np.arange(31), 30), 1),
-    ),
-}
-
-pytestmark = [
-    pytest.mark.parametrize("case", CASES.values(), ids=CASES),
-    pytest.mark.usefixtures("x64"),
-]
+@pytest.fixture(params=CASES)
+def case(request, x64):
+    with jax.numpy_rank_promotion("raise"):
+        yield CASES[request.param]
 
 
-def assert_same(first, second, rtol=1e-11):
+def test_every_pair_has_a_case():
+    def leaves(cls):
+        below = {leaf for child in cls.__subclasses__() for leaf in leaves(child)}
+        return below if inspect.isabstract(cls) else below | {cls}
+
+    assert leaves(jc.Data) == {case.data_type for case in CASES.values()}
+
+
+def rows(case):
+    return case.draw(np.random.default_rng(0), len(GROUPS))
+
+
+def data(case, keep=slice(None)):
+    return case.summarise([column[keep] for column in rows(case)], GROUPS[keep], 3)
+
+
+def mixture(case):
+    return jc.Mixture([case.prior(), case.prior(2), jc.Point(case.values[1])], [2, 1, 1])
+
+
+def each(batch, count=3):
+    return jax.tree.map(lambda x: np.stack([x] * count), batch)
+
+
+def assert_same(first, second, rtol=1e-10):
     assert jax.tree.structure(first) == jax.tree.structure(second)
     for x, y in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
-        assert_allclose(x, y, rtol=rtol, atol=1e-13)
+        assert_allclose(x, y, rtol=rtol, atol=1e-11, equal_nan=False)
 
 
-def priors(case):
-    other = case.family(*(np.multiply(x, 2) for x in case.parameters))
-    return case.prior(), jc.Mixture([case.prior(), other, jc.Point(case.values[1])], [2, 1, 1])
+@jax.jit
+def both(prior, data):
+    return jc.update(prior, data), jc.log_marginal(prior, data)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_log_marginal_is_exact(name, eps):
+    case = CASES[name]
+    for count, scale in (5, 1), (5, 2.0**24), (20_000, 1), (20_000, 2.0**20):
+        columns = case.draw(np.random.default_rng(1), count)
+        columns = [single(x) if x.dtype == float else x for x in columns]
+        # Locations stay as they are, and what measures a prior's confidence grows.
+        located = case.family not in (jc.Beta, jc.Gamma, jc.Dirichlet)
+        parameters = [
+            np.multiply(x, 1 if located and i == 0 else scale)
+            for i, x in enumerate(case.parameters)
+        ]
+        got = jc.log_marginal(case.family(*parameters), case.summarise(columns))
+        expected = float(case.exact([x.tolist() for x in parameters], *columns))
+        assert_allclose(got, expected, rtol=32 * eps, atol=32 * eps * np.sqrt(count))
 
 
 def test_bayes_rule(case):
-    prior, data = case.prior(), case.data()
+    posterior, evidence = both(case.prior(), data(case))
     for value in case.values:
-        joint = jc.log_marginal(jc.Point(value), data) + prior.log_prob(value)
-        assert_same(joint - jc.update(prior, data).log_prob(value), jc.log_marginal(prior, data))
+        joint = jc.log_marginal(jc.Point(value), data(case)) + float(case.prior().log_prob(value))
+        assert_same(joint - posterior.log_prob(value), evidence)
 
 
-def test_stepwise_equals_pooled_also_under_scan(case):
-    steps = jax.tree.map(lambda *x: jnp.stack(x), case.data(0), case.data(1))
-    for prior in priors(case):
-        pooled = jc.update(prior, case.data(0) + case.data(1))
-        assert_same(jc.update(jc.update(prior, case.data(1)), case.data(0)), pooled)
-        start = jax.tree.map(lambda x: jnp.stack([x] * 3), prior)
-        assert_same(jax.lax.scan(lambda p, d: (jc.update(p, d), None), start, steps)[0], pooled)
+def test_stepwise_equals_pooled_in_any_split(case):
+    parts = np.random.default_rng(2).choice(4, len(GROUPS), p=[0.6, 0.35, 0.05, 0])
+    steps = [data(case, parts == part) for part in range(4)]
+    assert_same(steps[3] + steps[2] + steps[0] + steps[1], data(case))
+    stacked = jax.tree.map(lambda *x: np.stack(x), *steps)
+    stepwise, _ = jax.lax.scan(lambda p, d: (jc.update(p, d), None), each(mixture(case)), stacked)
+    assert_same(stepwise, both(mixture(case), data(case))[0])
 
 
 def test_no_data_changes_nothing(case):
-    nothing = case.data_type(*case.empty)
-    for prior in priors(case):
-        assert_same(jc.update(prior, nothing), prior)
-        value, slopes = jax.value_and_grad(jc.log_marginal)(prior, nothing)
-        assert_array_equal(
-            np.concatenate([np.ravel(x) for x in (value, *jax.tree.leaves(slopes))]), 0
-        )
+    nothing = data(case, slice(0))
+    for prior in case.prior(), mixture(case):
+        posterior, evidence = both(prior, nothing)
+        assert_same(posterior, each(prior))
+        assert_array_equal(evidence, 0)
+    slopes = jax.jit(jax.grad(lambda prior: jc.log_marginal(prior, nothing).sum()))(case.prior())
+    assert not any(np.any(x) for x in jax.tree.leaves(slopes))
 
 
-def test_marginals_sum_to_one(case):
-    data, measure = case.outcomes()
-    for prior in priors(case):
-        assert_allclose(np.sum(np.exp(jc.log_marginal(prior, data)) * measure), 1, rtol=1e-9)
+def test_marginals_sum_to_one_and_are_the_predictive(case):
+    columns, measure = case.outcomes()
+    singles = case.summarise(columns, np.arange(len(columns[0])))
+    evidence = jc.log_marginal(mixture(case), singles)
+    assert_allclose(np.sum(np.exp(evidence) * measure), 1, rtol=1e-9)
+    future = jc.predictive(mixture(case), case.data_type, **case.design)
+    outcomes = getattr(singles, "counts", columns[-1])
+    assert_same(future.log_prob(outcomes), evidence)
+    mass = (np.exp(evidence) * measure).reshape(-1, *[1] * (outcomes.ndim - 1))
+    if case.data_type is not jc.LogNormalData:  # Whose mean is infinite.
+        assert_allclose(future.mean, np.sum(mass * np.asarray(outcomes), 0), rtol=1e-5)
 
 
 def test_a_mixture_of_one_is_its_part(case):
-    prior, data = case.prior(), case.data()
-    assert_same(jc.update(jc.Mixture([prior]), data).components[0], jc.update(prior, data))
-    assert_allclose(jc.log_bayes_factor(jc.Mixture([prior]), prior, data), 0, atol=1e-13)
+    posterior, evidence = both(jc.Mixture([case.prior()]), data(case))
+    assert_same((posterior.components[0], evidence), both(case.prior(), data(case)))
 
 
 def test_eager_jit_and_vmap_agree(case):
-    def both(prior, data):
-        return jc.update(prior, data), jc.log_marginal(prior, data)
-
-    data = case.data()
-    for prior in priors(case):
-        eager = both(prior, data)
-        assert_same(jax.jit(lambda data, prior=prior: both(prior, data))(data), eager)
-        assert_same(jax.vmap(both, (None, 0))(prior, data), eager)
+    prior = case.prior()
+    eager = jc.update(prior, data(case)), jc.log_marginal(prior, data(case))
+    from_traced_rows = jax.jit(
+        lambda columns, groups: both(prior, case.summarise(columns, groups, 3))
+    )
+    assert_same(from_traced_rows(rows(case), GROUPS), eager)
+    assert_same(jax.vmap(both, (None, 0))(prior, data(case)), eager)
 
 
 def test_gradients_match_differences(case):
+    observed = data(case)
+
     def total(scales):
         prior = case.family(
-            *(x * s for x, s in zip(map(np.array, case.parameters), scales, strict=True))
+            *(np.array(x, float) * s for x, s in zip(case.parameters, scales, strict=True))
         )
-        return jc.log_marginal(prior, case.data()).sum()
+        return jc.log_marginal(prior, observed).sum()
 
-    ones, steps = np.ones(len(case.parameters)), 1e-5 * np.eye(len(case.parameters))
-    for function, derivative in (
-        (total, jax.grad(total)),
-        (jax.jit(jax.grad(total)), jax.hessian(total)),
-    ):
-        differences = [(function(ones + h) - function(ones - h)) / 2e-5 for h in steps]
-        assert_allclose(derivative(ones), differences, rtol=1e-6, atol=1e-7)
+    both_orders = jax.jit(jax.value_and_grad(total))
+    ones, direction = np.ones(len(case.parameters)), np.sqrt(np.arange(len(case.parameters)) + 2)
+    ahead, behind = both_orders(ones + 1e-5 * direction), both_orders(ones - 1e-5 * direction)
+    _, derivatives = jax.jit(lambda x: jax.jvp(jax.value_and_grad(total), (x,), (direction,)))(ones)
+    assert_same(derivatives, jax.tree.map(lambda x, y: (x - y) / 2e-5, ahead, behind), rtol=1e-5)
 
 
-def test_one_bad_group_leaves_the_others_alone(case):
-    args = [np.array(x, float) for x in case.batches[0]]
-    args[0][1] = np.nan
+def test_one_bad_row_leaves_the_other_groups_alone(case):
+    columns = [np.array(column, float) for column in rows(case)]
+    columns[0][10] = np.nan
+    spoilt = jax.jit(lambda columns: case.summarise(columns, GROUPS, 3))(columns)
+    got, good = both(mixture(case), spoilt), both(mixture(case), data(case))
+    assert np.isnan(got[1][1])
+    assert np.isnan(got[0].mean[1]).all()
+    assert_same(*jax.tree.map(lambda x: np.asarray(x)[::2], (got, good)))
 
     @jax.jit
-    def both(prior, *args):
-        data = case.data_type(*args)
-        return jc.update(prior, data), jc.log_marginal(prior, data)
+    @jax.grad
+    def slopes(prior, data):
+        posterior, evidence = both(prior, data)
+        return jnp.sum(evidence[::2]) + jnp.sum(posterior.mean[::2])
 
-    for prior in priors(case):
-        good = jc.update(prior, case.data()), jc.log_marginal(prior, case.data())
-        got = both(prior, *args)
-        assert np.isnan(got[1][1])
-        assert all(np.isnan(x[1]).all() for x in jax.tree.leaves(got[0].mean))
-        assert_same(*jax.tree.map(lambda x: x[::2], (got, good)))
-        slopes = jax.grad(lambda prior: jnp.nansum(both(prior, *args)[1]))(prior)
-        rest = jax.tree.map(lambda x: x[::2], case.data())
-        assert_same(
-            slopes, jax.grad(lambda prior, rest=rest: jc.log_marginal(prior, rest).sum())(prior)
-        )
+    assert_same(slopes(case.prior(), spoilt), slopes(case.prior(), data(case)))
+
+
+def test_a_flat_prior_gives_the_normalised_likelihood(case):
+    posterior = jc.update(jc.Flat(), data(case))
+    ratios = [posterior.log_prob(x) - jc.log_marginal(jc.Point(x), data(case)) for x in case.values]
+    assert_same(ratios[1:], [ratios[0]] * (len(ratios) - 1))

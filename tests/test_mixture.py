@@ -69,6 +69,11 @@ def test_quantiles_land_exactly_on_a_point_mass(eps):
     )
 
 
+def test_a_level_on_a_step_gives_the_lower_point(eps):
+    points = jc.Mixture([jc.Point(x) for x in (0.125, 0.25, 0.5)], [0.3, 0.6, 0.1])
+    assert_array_equal(points.quantile([0.3, 0.9, 0.31, 0.91, 1]), [0.125, 0.25, 0.25, 0.5, 0.5])
+
+
 def test_quantile_derivatives(x64):
     def quantile(weight, spike, p):
         return spike_and_slab(weight, spike).quantile(p)

@@ -15,7 +15,17 @@ PAGES = [
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if ">>>" in path.read_text()
 ]
-TABLES = ["beta_binomial", "beta_cdf", "beta_quantile"]
+TABLES = [
+    "beta_binomial",
+    "beta_cdf",
+    "beta_quantile",
+    "gamma_poisson",
+    "gamma_cdf",
+    "gamma_quantile",
+    "student_t_cdf",
+    "dirichlet_multinomial",
+    "normal_gamma",
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

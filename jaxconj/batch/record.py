@@ -1,13 +1,19 @@
 """The immutable pytree that distributions, data and results are built on."""
 
 import dataclasses
+import inspect
 from abc import ABC
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+
+from jaxconj.special.elementwise import elementwise
 
 Shape = tuple[int, ...]
 
@@ -22,16 +28,27 @@ class Record(ABC):
 
     _names: ClassVar[tuple[str, ...]]
 
+    _static: ClassVar[tuple[str, ...]] = ()  # Fields, declared last, that are not leaves.
+
     def __init_subclass__(cls) -> None:
-        init = "__init__" not in vars(cls)
+        init = "__init__" not in vars(cls) and bool(inspect.get_annotations(cls))
         frozen: Any = dataclasses.dataclass(frozen=True, eq=False, repr=False, init=init)(cls)
         cls._names = tuple(field.name for field in dataclasses.fields(frozen))
-        keys = [jax.tree_util.GetAttrKey(name) for name in cls._names]
+        keys = [jax.tree_util.GetAttrKey(name) for name in cls._names if name not in cls._static]
+
+        def flatten(record: Record) -> tuple[list[Any], tuple[Any, ...]]:
+            values = record._values()
+            return values[: len(keys)], tuple(values[len(keys) :])
+
+        def flatten_with_keys(record: Record) -> tuple[list[Any], tuple[Any, ...]]:
+            children, static = flatten(record)
+            return list(zip(keys, children, strict=True)), static
+
         jax.tree_util.register_pytree_with_keys(
             cls,
-            lambda record: (list(zip(keys, record._values(), strict=True)), None),
-            lambda _, values: cls._unchecked(*values),
-            lambda record: (record._values(), None),
+            flatten_with_keys,
+            lambda static, children: cls._unchecked(*children, *static),
+            flatten,
         )
 
     @classmethod
@@ -54,9 +71,12 @@ class Record(ABC):
 class Batch(Record):
     """A record whose leaves all begin with the same batch axes, one element a group."""
 
+    _first_rank: ClassVar[int] = 0  # Axes of the first leaf after the batch's.
+
     @property
     def batch_shape(self) -> Shape:
-        return tuple(jax.tree.leaves(self)[0].shape)
+        shape = jax.tree.leaves(self)[0].shape
+        return tuple(shape[: len(shape) - self._first_rank])
 
     def _broadcast(self, shape: Shape) -> Self:
         rank = len(self.batch_shape)
@@ -64,9 +84,42 @@ class Batch(Record):
             return self
         return jax.tree.map(lambda x: namespace(x).broadcast_to(x, shape + x.shape[rank:]), self)
 
+    def _any(self, test: Callable[[Array], Array]) -> Array:
+        """Whether the test holds for any number of each group."""
+        rank = len(self.batch_shape)
+        return reduce(or_, (test(x).any(tuple(range(rank, x.ndim))) for x in jax.tree.leaves(self)))
+
+    def _where(self, keep: Array, other: float) -> Self:
+        def select(x: Array) -> Array:
+            return namespace(keep, x).where(
+                keep.reshape(keep.shape + (1,) * (x.ndim - keep.ndim)), x, other
+            )
+
+        return jax.tree.map(select, self)
+
+    def _shield(self, bad: Array) -> Self:
+        """Unchanged, but no derivative passes through bad groups, whose NaN would reach the rest."""
+
+        def shield(x: Array) -> Array:
+            return jnp.where(
+                bad.reshape(bad.shape + (1,) * (x.ndim - bad.ndim)), lax.stop_gradient(x), x
+            )
+
+        return jax.tree.map(shield, self)
+
+    def _astype(self, dtype: np.dtype) -> Self:
+        return jax.tree.map(lambda x: x.astype(dtype), self)
+
     def _flatten(self) -> Self:
         rank, size = len(self.batch_shape), int(np.prod(self.batch_shape))
         return jax.tree.map(lambda x: x.reshape(size, *x.shape[rank:]), self)
+
+
+def together(*batches: Batch) -> list[Any]:
+    """The batches in one float type and one batch shape, as strict promotion asks."""
+    shape = jnp.broadcast_shapes(*(batch.batch_shape for batch in batches))
+    dtype = max((x.dtype for x in jax.tree.leaves(batches)), key=lambda dtype: dtype.itemsize)
+    return [batch._astype(dtype)._broadcast(shape) for batch in batches]
 
 
 def is_traced(value: object) -> bool:
@@ -90,3 +143,9 @@ def show(value: object) -> str:
     if isinstance(value, Array | np.ndarray) and not is_traced(value):
         return np.array2string(np.asarray(value), precision=6, threshold=8, separator=", ")
     return repr(value)
+
+
+def leafwise(function: Callable[..., Array], *batches: Batch) -> Array:
+    """function(*batches) for batches of scalars, differentiated leaf by leaf in forward mode."""
+    leaves, structure = jax.tree.flatten(together(*batches))
+    return elementwise()(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))(*leaves)

@@ -6,13 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxconj.batch.checks import PROPER_FRACTION, Complemented, InputError, Numbers, common_shape
+from jaxconj.batch.checks import InputError, Numbers, common_shape
+from jaxconj.batch.fields import Complemented
 from jaxconj.batch.groups import Groups, run
 from jaxconj.batch.record import Batch, Record, is_traced
+from jaxconj.batch.supports import PROPER_FRACTION
 from jaxconj.decisions.q_values import q_values
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.base import Data, FittableData
-from jaxconj.likelihoods.bayes import _update, check_data, check_pair
+from jaxconj.likelihoods.bayes import _update
+from jaxconj.likelihoods.pairing import Prior, check_data, paired
 from jaxconj.priors.fit import (
     Fit,
     FitStatus,
@@ -44,8 +47,7 @@ class _Claim(Batch):
 @jax.jit
 def _summarise(data: Data, prior: Distribution, claim: _Claim, level: Complemented) -> Any:
     posterior = _update(prior, data)
-    error = posterior._tail(claim.threshold, claim.below)
-    error += jnp.where(claim.below, jnp.exp(posterior._log_mass(claim.threshold)), 0)
+    error = jnp.exp(posterior._log_closed_tail(claim.threshold, claim.below))
     return posterior, posterior._mean(), *posterior._interval(level), jnp.minimum(error, 1)
 
 
@@ -71,7 +73,7 @@ def _after_fit(xp: Any, fit: Fit, data: FittableData) -> tuple[Distribution, Dat
 def _screen(
     kind: type[Groups[Any]],
     data: Any,
-    prior: Distribution | None,
+    prior: Prior | None,
     claim: _Claim,
     level: Complemented,
     fdr: Array,
@@ -96,7 +98,7 @@ def screen(
     below: Numbers = None,
     fdr: Numbers = 0.05,
     level: Numbers = 0.95,
-    prior: Distribution | None = None,
+    prior: Prior | None = None,
     components: int | None = None,
 ) -> Screening:
     """Learn a prior, update every group and select those above (or below) a threshold.
@@ -107,13 +109,17 @@ def screen(
     `upper` enclose `level` of the posterior. The threshold and a given prior may vary by group.
     """
     check_data(data)
+    if data._domain is None:
+        raise TypeError(f"screen needs data with one scalar parameter, not {type(data).__name__}")
     if (above is None) == (below is None):
         raise InputError("give one of above and below")
     if prior is None:
         check_fittable(data, components)  # type: ignore[arg-type]
     elif components is not None:
         raise InputError("applies to a learnt prior, but prior is given", "components")
-    shape = data.batch_shape if prior is None else check_pair(prior, data)
+    shape = data.batch_shape
+    if prior is not None:
+        prior, shape = paired(prior, data)
 
     name, given = ("above", above) if below is None else ("below", below)
     threshold = Complemented.of(name, given, data._parameter, data)

@@ -1,78 +1,126 @@
 """Bayes' rule for any pair: the posterior, the evidence and the Bayes factor."""
 
+from typing import Any, cast
+
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
-from jaxconj.batch.checks import Fields, common_shape
-from jaxconj.batch.record import Shape
-from jaxconj.distributions.base import Distribution
-from jaxconj.distributions.mixture import Mixture
+from jaxconj.batch.checks import InputError, common_shape
+from jaxconj.batch.fields import Complemented
+from jaxconj.batch.record import Shape, is_traced, together
+from jaxconj.distributions.base import Distribution, ScalarDistribution
+from jaxconj.distributions.combined.mixture import Mixture
+from jaxconj.distributions.combined.truncated import Truncated
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
+from jaxconj.likelihoods.numerical import NumericalPosterior
+from jaxconj.likelihoods.pairing import Prior, paired
+from jaxconj.likelihoods.reference import Jeffreys, Reference
 
 
-def check_data(data: Data) -> None:
-    if not isinstance(data, Data):
-        raise TypeError(f"data must be of a type such as BinomialData, not {type(data).__name__}")
+def _is_conjugate(prior: Prior, data: Data) -> bool:
+    return isinstance(prior.base if isinstance(prior, Truncated) else prior, data._families)
 
 
-def _check_family(prior: Distribution, data: Data) -> None:
-    if isinstance(prior, Mixture):
-        for stack in prior.stacks:
-            _check_family(stack, data)
-    elif isinstance(prior, Point):
-        Fields(**{"Point.value": (prior.value, data._parameter)})
-    elif not isinstance(prior, data._family):
-        given = f"the class {prior.__name__}" if isinstance(prior, type) else type(prior).__name__
-        raise TypeError(
-            f"the prior for {type(data).__name__} must be a {data._family.__name__}, a Point or a "
-            f"Mixture of them, not {given}"
-        )
+def _side_by_side(prior: Distribution, data: Data) -> tuple[Any, Data]:
+    prior, data = together(prior, data)
+    bad = jnp.isnan(data._size) | prior._any(jnp.isnan)
+    return prior._shield(bad), data._shield(bad)
 
 
-def check_pair(prior: Distribution, data: Data) -> Shape:
-    """The batch shape of the posterior."""
-    check_data(data)
-    _check_family(prior, data)
-    return common_shape(prior=prior.batch_shape, data=data.batch_shape)
+def _as_limit(prior: Reference, data: Data) -> Distribution:
+    return data._reference(jeffreys=isinstance(prior, Jeffreys))
 
 
 @jax.jit
-def _log_marginal(prior: Distribution, data: Data) -> Array:
-    if isinstance(prior, Mixture):
-        evidence = prior._log_average(lambda part: _log_marginal(part, data))
-        return jnp.where((data._size == 0) & ~jnp.isnan(evidence), 0, evidence)
-    if isinstance(prior, Point):
-        return data._log_likelihood(prior.value)
-    return data._log_marginal(prior)
-
-
-@jax.jit
-def _update(prior: Distribution, data: Data) -> Distribution:
+def _update(prior: Prior, data: Data) -> Any:
     if isinstance(prior, Mixture):
         return prior._reweighted(
             lambda part: _update(part, data), lambda part: _log_marginal(part, data)
         )
+    if isinstance(prior, Reference):
+        posterior = _update(_as_limit(prior, data), data)
+        return posterior._where(posterior._is_proper(), jnp.nan)
+    prior, data = _side_by_side(prior, data)
     if isinstance(prior, Point):
-        valid = data._parameter.holds(prior.value) & ~jnp.isnan(data._size)
-        return Point._unchecked(jnp.where(valid, prior.value, jnp.nan) + jnp.zeros_like(data._size))
+        return prior._where(
+            ~jnp.isnan(data._size)
+            & data._parameter.holds(prior.value).all(range(-prior.event_rank, 0)),
+            jnp.nan,
+        )
+    if isinstance(prior, NumericalPosterior):
+        return NumericalPosterior(prior.prior, prior.data._pool(data))
+    if not _is_conjugate(prior, data):
+        return NumericalPosterior(cast(ScalarDistribution, prior), data)
+    if isinstance(prior, Truncated):
+        return Truncated._unchecked(data._update(prior.base), prior.lower, prior.upper)
     return data._update(prior)
 
 
-def update(prior: Distribution, data: Data) -> Distribution:
+@jax.jit
+def _log_marginal(prior: Prior, data: Data) -> Array:
+    if isinstance(prior, Mixture):
+        evidence = prior._log_average(lambda part: _log_marginal(part, data))
+        empty = jnp.broadcast_to(data._size == 0, evidence.shape)
+        return jnp.where(empty & ~jnp.isnan(evidence), 0, evidence)
+    if isinstance(prior, Reference):
+        return _log_marginal(_as_limit(prior, data), data)
+    return _log_evidence(*_side_by_side(prior, data))
+
+
+def _log_evidence(prior: Any, data: Data) -> Array:
+    if isinstance(prior, Point):
+        return data._log_likelihood(Complemented(prior.value, prior.complement))
+    if isinstance(prior, NumericalPosterior):
+        # Pooling drops factors that are free of the parameter; any one value restores them.
+        posterior = _update(prior, data)
+        x = Complemented.at(lax.stop_gradient(posterior._likelihood()._mean()))
+        first, second, both = (
+            part._log_likelihood(x) for part in (prior.data, data, posterior.data)
+        )
+        ratio = posterior._log_evidence() - prior._log_evidence() + (first + second - both)
+        return jnp.where(data._size == 0, 0, ratio)
+    if not _is_conjugate(prior, data):
+        return NumericalPosterior(prior, data)._log_evidence()
+    if isinstance(prior, Truncated):
+        return data._log_marginal(prior.base) + (
+            _update(prior, data)._log_share() - prior._log_share()
+        )
+    return data._log_marginal(prior)
+
+
+def proper(prior: Prior, data: Data) -> tuple[Prior, Shape]:
+    """`paired`, refusing a prior that has no marginal."""
+    prior, shape = paired(prior, data)
+    if isinstance(prior, Reference) and not isinstance(prior, data._proper_references):
+        raise InputError(
+            f"{prior} is improper for {type(data).__name__}, so it has no marginal likelihood and no Bayes factor"
+        )
+    return prior, shape
+
+
+def update(prior: Prior, data: Data) -> Any:
     """Each group's posterior. A mixture's components are updated and reweighted."""
-    check_pair(prior, data)
-    return _update(prior, data)
+    posterior = _update(paired(prior, data)[0], data)
+    if isinstance(prior, Reference) and not is_traced(jax.tree.leaves(posterior)[0]):
+        missing = posterior._any(np.isnan) & ~np.isnan(np.asarray(data._size))
+        if missing.any():
+            index = tuple(map(int, np.argwhere(missing)[0]))
+            raise InputError(f"is too little for a proper posterior from {prior}", "data", index)
+    return posterior
 
 
-def log_marginal(prior: Distribution, data: Data) -> Array:
+def log_marginal(prior: Prior, data: Data) -> Array:
     """Each group's log evidence, with all constants: given a posterior, the log predictive."""
-    check_pair(prior, data)
-    return _log_marginal(prior, data)
+    return _log_marginal(proper(prior, data)[0], data)
 
 
-def log_bayes_factor(first: Distribution, second: Distribution, data: Data) -> Array:
+def log_bayes_factor(first: Prior, second: Prior, data: Data) -> Array:
     """Each group's log evidence for the first prior over the second."""
-    common_shape(first=check_pair(first, data), second=check_pair(second, data))
-    return _log_marginal(first, data) - _log_marginal(second, data)
+    (first, left), (second, right) = proper(first, data), proper(second, data)
+    shape = common_shape(first=left, second=right)
+    return jnp.subtract(
+        *(jnp.broadcast_to(_log_marginal(prior, data), shape) for prior in (first, second))
+    )

@@ -18,7 +18,7 @@ from jaxconj.batch.groups import CHUNK, Groups, run
 from jaxconj.batch.record import Record, is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.base import FittableData
-from jaxconj.likelihoods.bayes import check_data
+from jaxconj.likelihoods.pairing import check_data
 from jaxconj.priors.ascent import LEAST_SPREAD, Ascent, ascend
 
 SCAN_POINTS, SCAN_GROUPS = 32, 4096
@@ -134,6 +134,8 @@ def learn(kind: type[Groups[Any]], data: FittableData) -> Fit:
 
 def check_fittable(data: FittableData, components: int | None) -> None:
     check_data(data)
+    if not isinstance(data, FittableData):
+        raise TypeError(f"a prior cannot be learnt from {type(data).__name__}; give one")
     if components not in (None, 1):
         raise InputError(f"is {components!r}, but only one component can be fitted", "components")
     leaves = jax.tree.leaves(data)
@@ -150,8 +152,8 @@ def with_named_status(result: Fit) -> Fit:
 def fit(family: type[Distribution], data: FittableData, *, components: int = 1) -> Fit:
     """The member of a family, such as Beta, under which all the groups are likeliest."""
     check_fittable(data, components)
-    if family is not data._family:
+    if family is not data._families[0]:
         raise TypeError(
-            f"the family for {type(data).__name__} is {data._family.__name__}, not {family!r}"
+            f"the family for {type(data).__name__} is {data._families[0].__name__}, not {family!r}"
         )
     return with_named_status(run(learn, data))

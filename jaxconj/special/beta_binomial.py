@@ -11,7 +11,7 @@ from jaxconj.special import binomial
 from jaxconj.special.beta_density import are_shapes, at_anchor, drop_from_anchor
 from jaxconj.special.elementwise import elementwise, once, swap
 from jaxconj.special.logarithms import log_ratio
-from jaxconj.special.stirling import digamma_remainder
+from jaxconj.special.stirling import digamma_step
 
 
 def _anchor(a: Array, b: Array, k: Array, f: Array) -> tuple[Array, Array, Array]:
@@ -20,14 +20,9 @@ def _anchor(a: Array, b: Array, k: Array, f: Array) -> tuple[Array, Array, Array
     return (a + 1 + k) * scale, (b + 1 + f) * scale, k * ((b + 1) * scale) - f * ((a + 1) * scale)
 
 
-def _digamma_step(x: Array, n: Array) -> Array:
-    """digamma(x + n) - digamma(x) - log((x + n) / x), for x >= 1."""
-    return n / (x + n) / (2 * x) + (digamma_remainder(x + n) - digamma_remainder(x))
-
-
 def _size_step(s: Array, n: Array) -> Array:
     """digamma(s + 1 + n) - digamma(s + 1) - log((s + 2 + n) / (s + 2))."""
-    return _digamma_step(s + 2, n) + n / (s + 1 + n) / (s + 1)
+    return digamma_step(s + 2, n) + n / (s + 1 + n) / (s + 1)
 
 
 def _slope_in_a(a: Array, b: Array, k: Array, f: Array) -> Array:
@@ -36,7 +31,7 @@ def _slope_in_a(a: Array, b: Array, k: Array, f: Array) -> Array:
     # 1/a - 1/(a + k) - 1/s + 1/(s + n), arranged so that the poles cannot cancel.
     poles = jnp.where(k > 0, b / s / a - (b + f) / (s + n) / (a + k), -f / (s + n) / s)
     leading = log_ratio((s + 2) * x, a + 1, surplus)
-    return jnp.where(n > 0, leading + poles + (_digamma_step(a + 1, k) - _size_step(s, n)), 0)
+    return jnp.where(n > 0, leading + poles + (digamma_step(a + 1, k) - _size_step(s, n)), 0)
 
 
 def _slope_in_b(a: Array, b: Array, k: Array, f: Array) -> Array:
@@ -52,7 +47,7 @@ def fitting_scores(a: Array, b: Array, k: Array, f: Array) -> tuple[Array, Array
     s, n = a + b, k + f
     x, y, surplus = _anchor(a, b, k, f)
     poles = (k / (a + k) * (b + f) + f / (b + f) * (a + k)) / (s + n)
-    steps = a * _digamma_step(a + 1, k) + b * _digamma_step(b + 1, f) - s * _size_step(s, n)
+    steps = a * digamma_step(a + 1, k) + b * digamma_step(b + 1, f) - s * _size_step(s, n)
     in_size = jnp.where(n > 0, poles + steps - drop_from_anchor(a, b, x, y, -surplus), 0)
     # Of the two ways to get the first from the second, take the one that does not cancel.
     mirrored = a > b

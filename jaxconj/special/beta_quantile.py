@@ -10,32 +10,20 @@ from jax import Array, lax
 
 from jaxconj.special import beta_density, beta_tail
 from jaxconj.special.beta_density import are_shapes, at_anchor, logit_density
-from jaxconj.special.elementwise import (
-    Kernel,
-    carried,
-    elementwise,
-    once,
-    partial_derivative,
-    swap,
-    width,
-)
+from jaxconj.special.elementwise import elementwise, once, swap, width
 from jaxconj.special.logarithms import log, log1p, log_ratio
+from jaxconj.special.normal import rough_deviate
+from jaxconj.special.tails import quantile_slopes
 
 MAX_STEPS = 24
+REACH = {32: 83, 64: 700}  # In log odds.
 LAST_STEP = {32: 0.04, 64: 1e-3}  # A step this short leaves an error of its fifth power.
-
-
-def _normal_deviate(log_p: Array) -> Array:
-    """The upper normal quantile to 5e-4, for p <= 1/2 (Abramowitz and Stegun 26.2.23)."""
-    t = once(jnp.sqrt(-2 * log_p))
-    top = 2.515517 + t * (0.802853 + t * 0.010328)
-    return t - top / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
 
 
 def _near_centre(a: Array, b: Array, log_p: Array) -> Array:
     """The log odds by Fisher's z approximation (Abramowitz and Stegun 26.5.22)."""
     a, b = jnp.maximum(a, 1), jnp.maximum(b, 1)
-    z = _normal_deviate(log_p)
+    z = rough_deviate(log_p)
     u, v = once(1 / (2 * a - 1)), once(1 / (2 * b - 1))
     bend, mean = (z * z - 3) / 6, (u + v) / 2
     w = z * jnp.sqrt(mean + bend * mean * mean) - (v - u) * (bend + 5 / 6 - 2 / 3 * mean)
@@ -50,6 +38,7 @@ def _near_zero(a: Array, b: Array, log_scaled_p: Array) -> tuple[Array, Array]:
 
 
 def _first_odds(a: Array, b: Array, p: Array) -> Array:
+    """The log of the odds to start from."""
     # A tiny b would magnify rounding below, and the tail is then proportional to it.
     lift = jnp.where((b < 1e-4) & (p < 1e3 * b), 1e-4 / b, 1)
     b, p = b * lift, p * lift
@@ -66,8 +55,8 @@ def _first_odds(a: Array, b: Array, p: Array) -> Array:
     z = jnp.maximum(depth + (b - 1) * log(guess) / (1 + (1 - b) / (guess + 1)), 0.3)
     is_far = (b < a) & ((b < 1) | (depth > 4 * b))
 
-    odds = jnp.exp(jnp.where(is_low, low, jnp.where(is_high, -high, _near_centre(a, b, log_p))))
-    return jnp.where(is_far & ~is_low & ~is_high, 1 / jnp.expm1(z / rate), odds)
+    inner = jnp.where(is_far, -z / rate - log(-jnp.expm1(-z / rate)), _near_centre(a, b, log_p))
+    return jnp.where(is_low, low, jnp.where(is_high, -high, inner))
 
 
 def _within_range(odds: Array) -> Array:
@@ -78,7 +67,7 @@ def _within_range(odds: Array) -> Array:
 def _better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
     y = once(1 / (1 + odds))
     x = odds * y
-    log_tail = beta_tail.log_lower_tail(a, b, x, y)
+    log_tail = beta_tail.log_inner_tail(a, b, x, y, False)
     factor, exponent = logit_density(a, b, x, y)
     slope = factor * jnp.exp(exponent - log_tail)
     newton = once((log(p) - log_tail) / slope)
@@ -106,9 +95,15 @@ def _cheaply_better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
     return jnp.where((shape > 1e-3) & (shape < 1e5) & (jnp.abs(better - odds) < odds), better, odds)
 
 
-def _solve(a: Array, b: Array, p: Array) -> Array:
-    """The odds x / (1 - x) at which the lower tail is p, for 0 < p <= 1/2."""
-    eps = float(jnp.finfo(p.dtype).eps)
+def _solve(a: Array, b: Array, p: Array) -> tuple[Array, Array]:
+    """`odds_at` for 0 < p <= 1/2."""
+    eps, reach = float(jnp.finfo(p.dtype).eps), REACH[width(p)]
+    # Near the end of the floats' range the tail is a pure power, so the level can move inward.
+    estimate = lax.optimization_barrier(_first_odds(a, b, p))
+    inside = jnp.clip(estimate, -reach, reach)
+    beyond = jnp.clip(estimate - inside, -2 * reach, 2 * reach)
+    p += jnp.where(beyond < 0, p, p - 1) * jnp.expm1(jnp.where(beyond < 0, -a, b) * beyond)
+    p = lax.optimization_barrier(p)
 
     def unsettled(state: tuple[Array, Array, Array]) -> Array:
         steps, before, odds = state
@@ -120,39 +115,31 @@ def _solve(a: Array, b: Array, p: Array) -> Array:
         # The barrier keeps XLA from hoisting dozens of arrays out of the loop.
         return steps + 1, odds, _better_odds(*lax.optimization_barrier((a, b, p, odds)))
 
-    start = lax.optimization_barrier(_within_range(_first_odds(a, b, p)))
+    start = jnp.exp(inside)
     if width(p) == 64:
         start = _cheaply_better_odds(a, b, p, start)
-    return lax.while_loop(unsettled, improve, (jnp.int32(0), jnp.zeros_like(start), start))[2]
+    state = jnp.int32(0), jnp.zeros_like(start), start
+    return lax.while_loop(unsettled, improve, state)[2], beyond
 
 
-def _implicit_slope(index: int) -> Kernel:
-    """The derivative in a, b or p that keeps the smaller tail equal to its level."""
-
-    def slope(a: Array, b: Array, p: Array, q: Array) -> Array:
-        # Each of x and 1 - x is solved for, since either may round to 1.
-        x, y = quantile(a, b, p, q), quantile(b, a, q, p)
-        upper = p > q
-        density = beta_density.log_density(a, b, x, y)
-        if index == 2:
-            return jnp.where(x * y > 0, jnp.exp(-density), 0)
-
-        def log_tail(a: Array, b: Array) -> Array:
-            return beta_tail.log_cdf(*swap(upper, a, b), *swap(upper, x, y))
-
-        change = partial_derivative(log_tail, index)(a, b) * jnp.where(upper, 1, -1)
-        return jnp.where(x * y > 0, change * jnp.exp(log(jnp.where(upper, q, p)) - density), 0)
-
-    return slope
-
-
-@elementwise({index: _implicit_slope(index) for index in range(3)} | {3: carried})
-def quantile(a: Array, b: Array, p: Array, q: Array) -> Array:
-    """The x at which Beta(a, b) has P(X <= x) = p, given q = 1 - p."""
+def odds_at(a: Array, b: Array, p: Array, q: Array) -> tuple[Array, Array]:
+    """x / (1 - x) at the quantile, as odds * exp(beyond); `beyond` is 0 within the floats' range."""
     upper = p > q
     tail = jnp.where(upper, q, p)
     valid = are_shapes(a, b) & (tail >= 0)
-    odds = _solve(*swap(upper, a, b), jnp.where(valid & (tail > 0), tail, jnp.nan))
-    x = jnp.where(upper, 1, odds) / (1 + odds)
-    x = jnp.where(x > 8 * jnp.finfo(x.dtype).tiny, x, 0)
-    return jnp.where(valid, jnp.where(tail > 0, x, p), jnp.nan)
+    odds, beyond = _solve(*swap(upper, a, b), jnp.where(valid & (tail > 0), tail, jnp.nan))
+    odds = jnp.where(valid, jnp.where(tail > 0, odds, 0), jnp.nan)
+    beyond = jnp.where(tail > 0, beyond, 0)
+    return jnp.where(upper, 1 / odds, odds), jnp.where(upper, -beyond, beyond)
+
+
+def _locate(a: Array, b: Array, p: Array, q: Array) -> tuple[Array, Array]:
+    """Each of x and 1 - x is solved for, since either may round to 1."""
+    return quantile(a, b, p, q), quantile(b, a, q, p)
+
+
+@elementwise(quantile_slopes(2, _locate, beta_density.log_density, beta_tail.log_tail))
+def quantile(a: Array, b: Array, p: Array, q: Array) -> Array:
+    """The x at which Beta(a, b) has P(X <= x) = p, given q = 1 - p."""
+    odds, beyond = odds_at(a, b, p, q)
+    return jnp.where((odds == jnp.inf) | (beyond > 0), 1, odds / (1 + odds) * jnp.exp(beyond))

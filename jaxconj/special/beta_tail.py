@@ -12,12 +12,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxconj.special.beta_density import are_shapes, log_density, logit_density
-from jaxconj.special.coefficients import MILLS, MILLS_OFFSET, TEMME
+from jaxconj.special.coefficients import TEMME
 from jaxconj.special.elementwise import carried, elementwise, once, polynomial, swap, width
 from jaxconj.special.logarithms import atanh_tail, log_ratio
+from jaxconj.special.normal import mills_ratio
+from jaxconj.special.tails import tail_slope, with_ends
 
 FRACTION_STEPS = {32: 12, 64: 29}
-SERIES_TERMS = {32: 14, 64: 25}
+SERIES_TERMS = {32: 17, 64: 26}
 LARGE_SHAPE = {32: 15, 64: 50}
 NEAR_MEAN = 0.3  # In |a y - b x| / min(a, b).
 
@@ -64,8 +66,7 @@ def _temme(a: Array, b: Array, x: Array, y: Array) -> Array:
         sums[n] = sums[n + 2] * ((n + 1) * variance) + sums[n]
     square = (sd * u) ** 2
     rest = skew * polynomial(sums[1::2], square) + sd * u * polynomial(sums[2::2], square)
-    t = once(1 / (u + MILLS_OFFSET))
-    return sd * (sums[0] * t * polynomial(MILLS[width(a)], t)) + variance * rest
+    return sd * (sums[0] * mills_ratio(u)) + variance * rest
 
 
 def _series(a: Array, b: Array, x: Array, edge: Array) -> Array:
@@ -82,16 +83,16 @@ def _series(a: Array, b: Array, x: Array, edge: Array) -> Array:
     return a * (1 - share) * slope / (1 + a * at_edge)
 
 
-def log_lower_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
-    """log I_x(a, b) for 0 < x < 1, given y = 1 - x."""
+def log_inner_tail(a: Array, b: Array, x: Array, y: Array, upper: Array | bool) -> Array:
+    """`log_tail` for 0 < x < 1."""
     mirrored = a > b
     (a, b), (x, y) = swap(mirrored, a, b), swap(mirrored, x, y)
     edge = once(3 / (b + 14))
     at_pole = (a < 1) & (x < edge)
-    upper = at_pole | ((x >= edge) & (a * y < b * x))
+    above = at_pole | ((x >= edge) & (a * y < b * x))
     at, rest = jnp.where(at_pole, edge, x), jnp.where(at_pole, 1 - edge, y)
 
-    oriented = *swap(upper, a, b), *swap(upper, at, rest)
+    oriented = *swap(above, a, b), *swap(above, at, rest)
     central = (a >= LARGE_SHAPE[width(a)]) & (jnp.abs(a * y - b * x) < NEAR_MEAN * a)
     factor, exponent = logit_density(a, b, at, rest)
     factor *= jnp.where(central, _temme(*oriented), _fraction(*oriented))
@@ -104,19 +105,19 @@ def log_lower_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
     factor = jnp.where(at_pole, missing - (1 - missing) * jnp.expm1(power), factor)
 
     # One logarithm serves every case, as their cost is mostly latency.
-    direct = upper == mirrored
+    direct = (above == mirrored) != upper
     offset = jnp.where(direct, jnp.where(at_pole, 0, exponent), power)
     scale = jnp.where(direct, factor, 1 - missing)
     gap = jnp.where(direct, jnp.where(at_pole, other, 1 - factor), missing)
     return offset - log_ratio(jnp.ones_like(scale), scale, gap)
 
 
-def _slope_in_x(a: Array, b: Array, x: Array, y: Array) -> Array:
-    return jnp.exp(log_density(a, b, x, y) - log_cdf(a, b, x, y))
+def _slope_in_x(a: Array, b: Array, x: Array, y: Array, upper: Array) -> Array:
+    return tail_slope(log_density(a, b, x, y), log_tail(a, b, x, y, upper), upper)
 
 
 @elementwise({2: _slope_in_x, 3: carried})
-def log_cdf(a: Array, b: Array, x: Array, y: Array) -> Array:
-    """log P(X <= x) under Beta(a, b), given y = 1 - x. The upper tail is log_cdf(b, a, y, x)."""
-    value = jnp.where(x <= 0, -jnp.inf, jnp.where(y <= 0, 0, log_lower_tail(a, b, x, y)))
+def log_tail(a: Array, b: Array, x: Array, y: Array, upper: Array) -> Array:
+    """log P(X > x) where `upper`, else log P(X <= x), under Beta(a, b), given y = 1 - x."""
+    value = with_ends(log_inner_tail(a, b, x, y, upper), x <= 0, y <= 0, upper)
     return jnp.where(are_shapes(a, b) & ~jnp.isnan(x), value, jnp.nan)

@@ -9,6 +9,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 Kernel = Callable[..., Array]
+Flag = Array | bool
 
 
 def width(x: Array) -> int:
@@ -26,7 +27,7 @@ def once(x: Array) -> Array:
     return jax.lax.reduce_precision(x, info.nexp, info.nmant)
 
 
-def swap(condition: Array | bool, first: Array, second: Array) -> tuple[Array, Array]:
+def swap(condition: Flag, first: Array, second: Array) -> tuple[Array, Array]:
     return jnp.where(condition, second, first), jnp.where(condition, first, second)
 
 
@@ -58,6 +59,17 @@ def carried(*args: Array) -> Array:
     return jnp.zeros_like(args[0])
 
 
+def _aligned(args: Sequence[Array]) -> list[Array]:
+    """Numbers in one float type, flags as they are, and all of one rank."""
+    arrays = [jnp.asarray(x) for x in args]
+    typed = [x for x in arrays if x.dtype != bool and not x.weak_type]
+    dtype = jnp.dtype(f"float{max(map(width, typed))}") if typed else float
+    rank = max(x.ndim for x in arrays)
+    return [
+        jax.lax.broadcast_to_rank(x if x.dtype == bool else x.astype(dtype), rank) for x in arrays
+    ]
+
+
 def elementwise(slopes: Mapping[int, Kernel] | None = None) -> Callable[[Kernel], Kernel]:
     """Give a kernel derivatives of every order: `slopes` by argument, else forward mode.
 
@@ -67,7 +79,7 @@ def elementwise(slopes: Mapping[int, Kernel] | None = None) -> Callable[[Kernel]
     """
 
     def decorate(kernel: Kernel) -> Kernel:
-        function = jax.custom_jvp(kernel)
+        function = jax.custom_jvp(lambda *args: kernel(*args))
 
         @cache
         def slope(index: int) -> Kernel:
@@ -77,7 +89,7 @@ def elementwise(slopes: Mapping[int, Kernel] | None = None) -> Callable[[Kernel]
             value = function(*args)
             change = jnp.zeros_like(value)
             for index, tangent in enumerate(tangents):
-                if not isinstance(tangent, SymbolicZero):
+                if not isinstance(tangent, SymbolicZero) and args[index].dtype != bool:
                     change += jnp.where(jnp.isfinite(value), slope(index)(*args), 0) * tangent
             return value, change
 
@@ -85,9 +97,7 @@ def elementwise(slopes: Mapping[int, Kernel] | None = None) -> Callable[[Kernel]
 
         @wraps(kernel)
         def call(*args: Array) -> Array:
-            dtype = jnp.dtype(f"float{max(map(width, args))}")
-            rank = max(x.ndim for x in args)
-            value = function(*(jax.lax.broadcast_to_rank(x.astype(dtype), rank) for x in args))
+            value = function(*_aligned(args))
             # Without a barrier, a result with two consumers splits the kernel into many loops.
             return jax.lax.optimization_barrier(value)
 

@@ -20,7 +20,7 @@ def atanh_tail(v: Array) -> Array:
     return polynomial(ATANH[width(v)], v * v)
 
 
-def _nearest_power_of_two(x: Array, m: Array) -> tuple[Array, Array]:
+def nearest_power_of_two(x: Array, m: Array) -> tuple[Array, Array]:
     """e and 2**e, within a factor 1.5 of x / m: a float's bits are nearly its logarithm."""
     info = jnp.finfo(x.dtype)
     integer = jnp.dtype(f"uint{info.bits}")
@@ -33,7 +33,7 @@ def _nearest_power_of_two(x: Array, m: Array) -> tuple[Array, Array]:
 
 def _reduce(x: Array, m: Array, gap: Array) -> tuple[Array, Array, Array]:
     """Whether e is 0, then v, and log(x / m) - 2 v."""
-    exponent, power = _nearest_power_of_two(x, m)
+    exponent, power = nearest_power_of_two(x, m)
     near, m = exponent == 0, m * power
     v = once(jnp.where(near, gap, x - m) / (x + m))
     return near, v, exponent * math.log(2) + 2 * v * (v * v) * atanh_tail(v)
@@ -53,7 +53,17 @@ def log1p(x: Array) -> Array:
     return log_ratio(1 + x, jnp.ones_like(x), x)
 
 
+def log1mexp(x: Array) -> Array:
+    """log(1 - exp(x)), for x < 0."""
+    return -log_ratio(jnp.ones_like(x), -once(jnp.expm1(x)), jnp.exp(x))
+
+
 def deviance(count: Array, m: Array, gap: Array, shift: int = 0) -> Array:
     """count log(x / m) - gap, where x = count + shift and gap = x - m."""
     near, v, rest = _reduce(count + shift, m, gap)
     return count * rest + jnp.where(near, (gap - 2 * shift) * v, 2 * count * v - gap)
+
+
+def count_deviance(count: Array, m: Array, gap: Array) -> Array:
+    """The deviance of a count that may be 0."""
+    return jnp.where(count > 0, deviance(count, m, gap), -gap)

@@ -34,13 +34,20 @@ def _halfway(low: Array, high: Array) -> Array:
 
 
 def least_root(
-    function: Callable[[Array], tuple[Array, Array]], low: Array, high: Array, start: Array
+    function: Callable[[Array], tuple[Array, Array]],
+    low: Array,
+    high: Array,
+    start: Array,
+    *,
+    whole: bool = False,
+    tolerance: float = 0,
 ) -> Array:
     """The least x in [low, high] at which an increasing function, perhaps with jumps, is >= 0.
 
     The function returns its value and a better x, such as Newton's; returning x itself declares
     a root. Bisection takes over when that leaves the bracket or is slow, and it cannot take more
-    steps than a float has bits.
+    steps than a float has bits. `whole` keeps to whole numbers, and a step under `tolerance` is
+    the last.
     """
     eps, tiny = float(jnp.finfo(start.dtype).eps), float(jnp.finfo(start.dtype).tiny)
 
@@ -50,7 +57,10 @@ def least_root(
         high = jnp.where(value < 0, search.high, search.x)
         middle = _halfway(low, high)
         middle = jnp.where(jnp.abs(middle) < tiny, 0, middle)
-        close = jnp.abs(better - search.x) <= 16 * eps * jnp.abs(search.x)
+        enough = tolerance + 16 * eps * jnp.abs(search.x)
+        if whole:
+            middle, enough = jnp.maximum(jnp.floor(middle), low + 1), jnp.zeros_like(low)
+        close = jnp.abs(better - search.x) <= enough
         exhausted = ~((low < middle) & (middle < high)) | jnp.isnan(value)
         trusted = (low < better) & (better < high) & (search.steps < NEWTON_STEPS)
         x = jnp.where(close | trusted, better, jnp.where(exhausted, high, middle))
@@ -60,7 +70,7 @@ def least_root(
     def unfinished(search: _Search) -> Array:
         return ~jnp.all(search.done) & (search.steps < NEWTON_STEPS + width(start) + 2)
 
-    below = low - (eps * jnp.abs(low) + tiny)
+    below = low - (jnp.ceil(eps * low + eps) if whole else eps * jnp.abs(low) + tiny)
     return lax.while_loop(
         unfinished, step, _Search(jnp.int32(0), below, high, start, low == high)
     ).x

@@ -16,3 +16,8 @@ def digamma_remainder(x: Array) -> Array:
     """digamma(x) - log x + 1 / (2 x)."""
     u = once(1 / (x + STIRLING_OFFSET))
     return u * u * polynomial(DIGAMMA[width(x)], u)
+
+
+def digamma_step(x: Array, n: Array) -> Array:
+    """digamma(x + n) - digamma(x) - log((x + n) / x)."""
+    return n / (x + n) / (2 * x) + (digamma_remainder(x + n) - digamma_remainder(x))

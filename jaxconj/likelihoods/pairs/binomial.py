@@ -1,11 +1,22 @@
 """Binomial counts, with a beta prior on the rate."""
 
+from typing import Any, Self
+
 from jax import Array
 
-from jaxconj.batch.checks import COUNT, PROBABILITY, Fields, Numbers
+from jaxconj.batch.checks import Numbers
+from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.record import namespace
-from jaxconj.distributions.beta import Beta
+from jaxconj.batch.rows import Rows
+from jaxconj.batch.supports import BINARY, COUNT, PROBABILITY
+from jaxconj.distributions.base import Distribution, Domain
+from jaxconj.distributions.continuous.beta import Beta
+from jaxconj.distributions.discrete.beta_binomial import BetaBinomial
+from jaxconj.distributions.discrete.binomial import Binomial
+from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import FittableData
+from jaxconj.likelihoods.predictive import predictive
+from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.special import beta_binomial, binomial
 
 # Keeps the location finite when nothing succeeded, at this cost in log marginal.
@@ -21,14 +32,25 @@ class BinomialData(FittableData):
     successes: Array
     failures: Array
 
-    _family = Beta
+    _families = (Beta,)
     _parameter = PROBABILITY
+    _domain = Domain.UNIT
+    _proper_references = (Flat, Jeffreys)
 
     def __init__(self, successes: Numbers, trials: Numbers) -> None:
         fields = Fields(successes=(successes, COUNT), trials=(trials, COUNT))
         k, n = fields.aligned()
         fields.require("successes", k, k <= n, "at most trials")
         self._store(*fields.finish(k, n - k))
+
+    @classmethod
+    def from_rows(
+        cls, outcomes: Numbers, groups: Numbers = None, *, num_groups: int | None = None
+    ) -> Self:
+        """From Bernoulli trials, each 0 or 1."""
+        rows = Rows(groups, num_groups, outcomes=(outcomes, BINARY))
+        counts = rows.tally(rows.columns[0], 2)
+        return cls._unchecked(*rows.finish(counts[..., 1], counts[..., 0]))
 
     @property
     def trials(self) -> Array:
@@ -44,8 +66,22 @@ class BinomialData(FittableData):
     def _log_marginal(self, prior: Beta) -> Array:
         return beta_binomial.log_mass(prior.alpha, prior.beta, self.successes, self.failures)
 
-    def _log_likelihood(self, parameter: Array) -> Array:
-        return binomial.log_mass(self.successes, self.failures, parameter)
+    def _log_likelihood(self, parameter: Complemented) -> Array:
+        return binomial.log_mass(
+            self.successes, self.failures, parameter.value, parameter.complement
+        )
+
+    def _reference(self, jeffreys: bool) -> Beta:
+        return Beta._unchecked(*self._constants(*((0.5, 0.5) if jeffreys else (1, 1))))
+
+    @staticmethod
+    def _predictive(prior: Beta | Point, trials: Numbers) -> Distribution:
+        if isinstance(prior, Point):
+            return Binomial(trials, prior.value)
+        return BetaBinomial(trials, prior.alpha, prior.beta)
+
+    def _outcome(self, prior: Distribution) -> tuple[Any, Array]:
+        return predictive(prior, BinomialData, trials=self.trials), self.successes
 
     @staticmethod
     def _prior_at(location: Array, concentration: Array) -> Beta:

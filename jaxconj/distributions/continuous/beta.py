@@ -2,13 +2,15 @@
 
 from jax import Array
 
-from jaxconj.batch.checks import POSITIVE, Complemented, Fields, Numbers
-from jaxconj.distributions.base import Distribution
+from jaxconj.batch.checks import Numbers
+from jaxconj.batch.fields import Complemented, Fields
+from jaxconj.batch.supports import POSITIVE
+from jaxconj.distributions.base import Domain, ScalarDistribution
 from jaxconj.special import beta_density, beta_quantile, beta_tail
-from jaxconj.special.elementwise import swap
+from jaxconj.special.elementwise import Flag
 
 
-class Beta(Distribution):
+class Beta(ScalarDistribution):
     """The density x**(alpha - 1) (1 - x)**(beta - 1) / B(alpha, beta) on [0, 1]."""
 
     alpha: Array
@@ -16,6 +18,10 @@ class Beta(Distribution):
 
     def __init__(self, alpha: Numbers, beta: Numbers) -> None:
         self._store(*Fields(alpha=(alpha, POSITIVE), beta=(beta, POSITIVE)).finish())
+
+    @property
+    def _domain(self) -> Domain:
+        return Domain.UNIT
 
     def _mean(self) -> Array:
         return self.alpha / (self.alpha + self.beta)
@@ -27,9 +33,8 @@ class Beta(Distribution):
     def _log_prob(self, x: Complemented) -> Array:
         return beta_density.log_density(self.alpha, self.beta, x.value, x.complement)
 
-    def _log_tail(self, x: Complemented, upper: Array | bool) -> Array:
-        shapes = swap(upper, self.alpha, self.beta)
-        return beta_tail.log_cdf(*shapes, *swap(upper, x.value, x.complement))
+    def _log_tail(self, x: Complemented, upper: Flag) -> Array:
+        return beta_tail.log_tail(self.alpha, self.beta, x.value, x.complement, upper)
 
     def _quantile(self, p: Complemented) -> Array:
         return beta_quantile.quantile(self.alpha, self.beta, p.value, p.complement)

@@ -1,7 +1,6 @@
 """Finite mixtures."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -9,26 +8,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxconj.batch.checks import (
-    NON_NEGATIVE,
-    Complemented,
-    Fields,
-    InputError,
-    Numbers,
-    common_shape,
-    float_type,
-    require,
-)
+from jaxconj.batch.checks import InputError, Numbers, common_shape, float_type, require
+from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.record import Shape, namespace, show
+from jaxconj.batch.supports import NON_NEGATIVE
 from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.point import Point
+from jaxconj.distributions.searched import Searched
+from jaxconj.special.elementwise import Flag
 from jaxconj.special.log_sums import log_normalise, log_sum
-from jaxconj.special.roots import least_root
 
 MAX_COMPONENTS = 10_000
 
 
-def _log_weights(weights: Numbers, count: int, dtype: Any) -> Array:
-    fields = Fields(weights=(weights, NON_NEGATIVE))
+def checked_log_weights(weights: Numbers, count: int, dtype: Any) -> Array:
+    fields = Fields(weights=([1] * count if weights is None else weights, NON_NEGATIVE))
     if fields.shape[-1:] != (count,):
         raise InputError(
             f"has shape {fields.shape}, but must end in the number of components, {count}",
@@ -46,7 +40,7 @@ def _log_weights(weights: Numbers, count: int, dtype: Any) -> Array:
     return jnp.asarray(logs, dtype)
 
 
-class Mixture(Distribution):
+class Mixture(Searched):
     """A weighted sum of distributions, whose families may differ.
 
     Weights lie on the last axis, are scaled to sum to 1, and are equal by default. Neighbouring
@@ -67,10 +61,12 @@ class Mixture(Distribution):
                 raise InputError(
                     f"is {component!r}, but must be a distribution", "components", (index,)
                 )
+        rank = max(len(part.event_shape) for part in components)
+        components = [x._with_rank(rank) if isinstance(x, Point) else x for x in components]
+        if len(events := {part.event_shape for part in components}) > 1:
+            raise InputError(f"must have values of one shape, not {sorted(events)}", "components")
         dtype = float_type(weights, *jax.tree.leaves(list(components)))
-        log_weights = _log_weights(
-            [1] * len(components) if weights is None else weights, len(components), dtype
-        )
+        log_weights = checked_log_weights(weights, len(components), dtype)
         shapes = {f"components[{i}]": part.batch_shape for i, part in enumerate(components)}
         shape = common_shape(**shapes, **{"weights[..., 0]": log_weights.shape[:-1]})
 
@@ -93,6 +89,10 @@ class Mixture(Distribution):
         return tuple(self.log_weights.shape[:-1])
 
     @property
+    def event_shape(self) -> Shape:
+        return self._examples()[0].event_shape
+
+    @property
     def weights(self) -> Array:
         return jnp.exp(self.log_weights)
 
@@ -107,34 +107,57 @@ class Mixture(Distribution):
     def __repr__(self) -> str:
         return f"Mixture({list(self.components)}, weights={show(self.weights)})"
 
-    def _by_stack(self, function: Callable[[Distribution], Any]) -> list[Any]:
+    def _examples(self) -> list[Distribution]:
+        """The shapes and types of one component of each stack."""
+        return [
+            jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), stack)
+            for stack in self.stacks
+        ]
+
+    def _by_stack(self, function: Callable[[Any], Any]) -> list[Any]:
         """The function's results for each stack, with the component on their first axis."""
         leading = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), self.stacks)
         return [lax.map(function, stack) for stack in leading]
 
-    def _by_component(self, function: Callable[[Distribution], Array]) -> tuple[Array, Array]:
+    def _by_component(
+        self, function: Callable[[Any], Array], event_rank: int = 0
+    ) -> tuple[Array, Array]:
         """The log weights and the function's results, with the component on the first axis."""
         results = jnp.concatenate(self._by_stack(function))
-        log_weights = jnp.broadcast_to(self.log_weights, (*results.shape[1:], len(results)))
-        return jnp.moveaxis(log_weights, -1, 0).astype(results.dtype), results
+        shape = results.shape[1 : results.ndim - event_rank]
+        log_weights = jnp.moveaxis(
+            jnp.broadcast_to(self.log_weights, (*shape, len(results))), -1, 0
+        )
+        return log_weights.reshape(log_weights.shape + (1,) * event_rank).astype(
+            results.dtype
+        ), results
 
-    def _average(self, function: Callable[[Distribution], Array]) -> Array:
-        log_weights, results = self._by_component(function)
+    def _average(self, function: Callable[[Any], Array]) -> Array:
+        log_weights, results = self._by_component(function, len(self.event_shape))
         return jnp.sum(
             jnp.exp(log_weights) * jnp.where(log_weights == -jnp.inf, 0, results), axis=0
         )
 
-    def _log_terms(self, function: Callable[[Distribution], Array]) -> Array:
+    def _log_terms(self, function: Callable[[Any], Array]) -> Array:
         log_weights, results = self._by_component(function)
+        log_weights = jnp.where(jnp.isnan(results), lax.stop_gradient(log_weights), log_weights)
         return log_weights + jnp.where(log_weights == -jnp.inf, 0, results)
 
-    def _log_average(self, function: Callable[[Distribution], Array]) -> Array:
+    def _log_average(self, function: Callable[[Any], Array]) -> Array:
         return log_sum(self._log_terms(function))
+
+    def _map(self, function: Callable[[Any], Distribution]) -> "Mixture":
+        """The same weights on the function of each component."""
+        stacks = tuple(jax.vmap(function, -1, -1)(stack) for stack in self.stacks)
+        shape = Mixture._unchecked(self.log_weights, stacks)._examples()[0].batch_shape
+        return Mixture._unchecked(
+            jnp.broadcast_to(self.log_weights, shape + self.log_weights.shape[-1:]), stacks
+        )
 
     def _reweighted(
         self,
-        change: Callable[[Distribution], Distribution],
-        log_factor: Callable[[Distribution], Array],
+        change: Callable[[Any], Distribution],
+        log_factor: Callable[[Any], Array],
     ) -> "Mixture":
         fields = log_normalise(self._log_terms(log_factor)), tuple(self._by_stack(change))
         return Mixture._unchecked(*jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), fields))
@@ -144,7 +167,8 @@ class Mixture(Distribution):
 
     def _variance(self) -> Array:
         mean = self._mean()
-        return self._average(lambda part: part._variance() + (part._mean() - mean) ** 2)
+        variance = self._average(lambda part: part._variance() + (part._mean() - mean) ** 2)
+        return jnp.where(jnp.isinf(mean), jnp.inf, variance)
 
     def _log_mass(self, x: Complemented) -> Array:
         return self._log_average(lambda part: part._log_mass(x))
@@ -153,69 +177,39 @@ class Mixture(Distribution):
         mass = self._log_mass(x)
         return jnp.where(mass > -jnp.inf, mass, self._log_average(lambda part: part._log_prob(x)))
 
-    def _log_tail(self, x: Complemented, upper: Array | bool) -> Array:
+    def _log_tail(self, x: Complemented, upper: Flag) -> Array:
         tail = self._log_average(lambda part: part._log_tail(x, upper))
         return tail - lax.stop_gradient(jnp.where(tail > 0, tail, 0))  # Weights are rounded.
 
+    @property
+    def _is_discrete(self) -> bool:
+        return all(getattr(stack, "_is_discrete", False) for stack in self.stacks)
+
+    def _bracket(self, p: Complemented) -> tuple[Array, Array, Array]:
+        """The quantile lies between those of the components that have any weight."""
+        log_weights, parts = self._by_component(lambda part: part._quantile(p))
+        low = jnp.min(jnp.where(log_weights == -jnp.inf, jnp.inf, parts), axis=0)
+        high = jnp.max(jnp.where(log_weights == -jnp.inf, -jnp.inf, parts), axis=0)
+        return (
+            low,
+            high,
+            jnp.take_along_axis(parts, jnp.argmax(log_weights, axis=0)[None], axis=0)[0],
+        )
+
     def _quantile(self, p: Complemented) -> Array:
-        return _quantile(self, p)
+        x = super()._quantile(p)
+        if not any(isinstance(stack, Point | Mixture) for stack in self.stacks):
+            return x
+        # On a point mass the quantile moves with that point; `shift` is a zero that says so.
+        point = Complemented.at(lax.stop_gradient(x))
+        mass = lax.stop_gradient(self._log_mass(point))
+        return x + self._shift(point) * jnp.exp(-jnp.where(mass > -jnp.inf, mass, jnp.inf))
 
+    def _shift(self, x: Complemented) -> Array:
+        def shift(part: Distribution) -> Array:
+            if isinstance(part, Point):
+                value = part._beside(x)[0].value
+                return jnp.where(value == x.value, value - x.value, 0)
+            return part._shift(x) if isinstance(part, Mixture) else jnp.zeros_like(x.value)
 
-def _excess(mixture: Mixture, p: Complemented, x: Array) -> tuple[Array, Array]:
-    """How far x is past the quantile, in logs of the smaller tail, and the log of that tail."""
-    upper = p.value > p.complement
-    tail = mixture._log_tail(Complemented(x, 1 - x), upper)
-    level = jnp.log(jnp.where(upper, p.complement, p.value))
-    return jnp.where(upper, level - tail, tail - level), tail
-
-
-@jax.custom_jvp
-def _quantile(mixture: Mixture, p: Complemented) -> Array:
-    """The quantile lies between those of the components that have any weight."""
-    log_weights, parts = mixture._by_component(lambda part: part._quantile(p))
-    low = jnp.min(jnp.where(log_weights == -jnp.inf, jnp.inf, parts), axis=0)
-    high = jnp.max(jnp.where(log_weights == -jnp.inf, -jnp.inf, parts), axis=0)
-    start = jnp.take_along_axis(parts, jnp.argmax(log_weights, axis=0)[None], axis=0)[0]
-    eps = float(jnp.finfo(start.dtype).eps)
-
-    def newton(x: Array) -> tuple[Array, Array]:
-        excess, tail = _excess(mixture, p, x)
-        point = Complemented(x, 1 - x)
-        step = excess * jnp.exp(tail - mixture._log_prob(point))
-        jump = jnp.exp(mixture._log_mass(point) - tail)
-        # The step from a mass or a pole says nothing, unless the level falls within that mass.
-        within = (excess >= 0) & jnp.where(
-            p.value > p.complement, jnp.expm1(excess) < jump, -jnp.expm1(-excess) < jump
-        )
-        usable = (jump == 0) & (jnp.abs(excess) < 1e-2) | (jump == 0) & (
-            jnp.abs(step) > 16 * eps * jnp.abs(x)
-        )
-        settled = within | ((jump == 0) & (jnp.abs(excess) < 4 * eps * (1 - tail)))
-        return excess, jnp.where(settled, x, jnp.where(usable, x - step, jnp.nan))
-
-    inside = (p.value > 0) & (p.complement > 0)
-    x = least_root(newton, jnp.where(inside, low, start), jnp.where(inside, high, start), start)
-    x = jnp.where(inside, x, jnp.where(p.value > 0, high, low))
-    return jnp.where(jnp.isnan(log_weights[0]) | jnp.isnan(p.value), jnp.nan, x)
-
-
-@_quantile.defjvp
-def _quantile_jvp(
-    primals: tuple[Mixture, Complemented], tangents: tuple[Mixture, Complemented]
-) -> tuple[Array, Array]:
-    """A quantile moves to keep its tail or, if it is on a point mass, moves with that."""
-    mixture, p = primals
-    x = _quantile(mixture, p)
-    point = Complemented(x, 1 - x)
-    (_, tail), (change, _) = jax.jvp(partial(_excess, x=x), primals, tangents)
-    mass = mixture._log_mass(point)
-    spread = jnp.exp(tail - mixture._log_prob(point))
-    smooth = -change * jnp.where(jnp.isfinite(spread) & (mass == -jnp.inf), spread, 0)
-
-    def atom(mixture: Mixture) -> Array:
-        def share(part: Distribution) -> Array:
-            return jnp.where(part._log_mass(point) == 0, part._mean() - x, 0)
-
-        return mixture._average(share) * jnp.where(mass > -jnp.inf, jnp.exp(-mass), 0)
-
-    return x, smooth + jax.jvp(atom, (mixture,), (tangents[0],))[1]
+        return self._average(shift)

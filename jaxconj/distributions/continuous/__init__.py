@@ -1,0 +1,1 @@
+"""Continuous families for one number."""

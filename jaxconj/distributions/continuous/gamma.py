@@ -1,0 +1,43 @@
+"""The gamma distribution."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxconj.batch.checks import Numbers
+from jaxconj.batch.fields import Complemented, Fields
+from jaxconj.batch.supports import POSITIVE
+from jaxconj.distributions.base import Domain, ScalarDistribution
+from jaxconj.special import gamma
+from jaxconj.special.elementwise import Flag
+
+
+class Gamma(ScalarDistribution):
+    """The density rate**shape x**(shape - 1) exp(-rate x) / Gamma(shape) for x >= 0."""
+
+    shape: Array
+    rate: Array
+
+    def __init__(self, shape: Numbers, rate: Numbers) -> None:
+        self._store(*Fields(shape=(shape, POSITIVE), rate=(rate, POSITIVE)).finish())
+
+    @property
+    def _domain(self) -> Domain:
+        return Domain.POSITIVE
+
+    def _mean(self) -> Array:
+        return self.shape / self.rate
+
+    def _variance(self) -> Array:
+        return self.shape / self.rate / self.rate
+
+    def _log_prob(self, x: Complemented) -> Array:
+        own, value = self._beside(x)
+        return gamma.log_density(self.shape, own.rate * value) + jnp.log(own.rate)
+
+    def _log_tail(self, x: Complemented, upper: Flag) -> Array:
+        own, value = self._beside(x)
+        return gamma.log_tail(self.shape, own.rate * value, upper)
+
+    def _quantile(self, p: Complemented) -> Array:
+        own, _ = self._beside(p)
+        return gamma.quantile(self.shape, p.value, p.complement) / own.rate

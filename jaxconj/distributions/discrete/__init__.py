@@ -1,0 +1,1 @@
+"""Families for one count."""

@@ -1,0 +1,39 @@
+"""The binomial distribution."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxconj.batch.checks import Numbers
+from jaxconj.batch.fields import Fields
+from jaxconj.batch.supports import COUNT, PROBABILITY
+from jaxconj.distributions.discrete.base import Discrete
+from jaxconj.special import beta_tail, binomial
+from jaxconj.special.elementwise import Flag
+
+
+class Binomial(Discrete):
+    """The number of successes in `trials`, each with the probability `rate`."""
+
+    trials: Array
+    rate: Array
+
+    def __init__(self, trials: Numbers, rate: Numbers) -> None:
+        self._store(*Fields(trials=(trials, COUNT), rate=(rate, PROBABILITY)).finish())
+
+    @property
+    def _most(self) -> Array:
+        return self.trials
+
+    def _mean(self) -> Array:
+        return self.trials * self.rate
+
+    def _variance(self) -> Array:
+        return self.trials * self.rate * (1 - self.rate)
+
+    def _log_mass_at(self, k: Array) -> Array:
+        return binomial.log_mass(k, self.trials - k, self.rate, 1 - self.rate)
+
+    def _log_tail_at(self, k: Array, upper: Flag) -> Array:
+        return beta_tail.log_tail(
+            k + 1, self.trials - k, self.rate, 1 - self.rate, jnp.logical_not(upper)
+        )

@@ -1,0 +1,1 @@
+"""Families for several numbers, which lie on axes after the batch."""

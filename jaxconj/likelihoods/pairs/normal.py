@@ -1,0 +1,153 @@
+"""Normal or log-normal observations of unknown mean and variance, with a normal-gamma prior."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxconj.batch.checks import Numbers
+from jaxconj.batch.fields import Complemented, Fields
+from jaxconj.batch.record import Shape
+from jaxconj.batch.rows import Rows
+from jaxconj.batch.supports import COUNT, FINITE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT
+from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.combined.transformed import LogScale
+from jaxconj.distributions.continuous.normal import Normal
+from jaxconj.distributions.continuous.student_t import StudentT
+from jaxconj.distributions.joint.normal_gamma import NormalGamma
+from jaxconj.distributions.point import Point
+from jaxconj.likelihoods.base import Data
+from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData
+from jaxconj.likelihoods.predictive import predictive, with_design
+from jaxconj.special import gamma_poisson
+from jaxconj.special.elementwise import swap
+
+
+class _Moments(Data):
+    count: Array
+    mean: Array
+    sum_sq_dev: Array
+
+    _families = (NormalGamma,)
+    _parameter = FINITE.vectors
+
+    def __init__(self, count: Numbers, mean: Numbers, sum_sq_dev: Numbers) -> None:
+        fields = Fields(
+            count=(count, COUNT), mean=(mean, FINITE), sum_sq_dev=(sum_sq_dev, NON_NEGATIVE)
+        )
+        count, _, squares = fields.aligned()
+        fields.require(
+            "sum_sq_dev", squares, (count > 1) | (squares == 0), "0 where count is under 2"
+        )
+        self._store(*fields.finish())
+
+    @classmethod
+    def _of(cls, rows: Rows, values: Any) -> Self:
+        count, mean, scatter = rows.moments(values[:, None])
+        return cls._unchecked(*rows.finish(count, mean[..., 0], scatter[..., 0, 0]))
+
+    @property
+    def _size(self) -> Array:
+        return self.count
+
+    @property
+    def _parameter_shape(self) -> Shape:
+        return (2,)
+
+    def _require_parameter(self, value: Array) -> None:
+        Fields(**{"the precision in Point.value": (value[..., -1], POSITIVE)})
+
+    def _joined(self, weight: Array, centre: Array) -> tuple[Array, Array]:
+        """The mean, and the added sum of squares, on joining `weight` observations at a centre."""
+        mean, cross = pooled_mean(weight, centre, self.count, self.mean)
+        return mean, self.sum_sq_dev + cross * (self.mean - centre) ** 2
+
+    def _pool(self, other: Self) -> Self:
+        mean, squares = self._joined(other.count, other.mean)
+        return self._unchecked(self.count + other.count, mean, other.sum_sq_dev + squares)
+
+    def _update(self, prior: NormalGamma) -> NormalGamma:
+        loc, squares = self._joined(prior.strength, prior.loc)
+        return NormalGamma._unchecked(
+            loc, prior.strength + self.count, prior.shape + self.count / 2, prior.rate + squares / 2
+        )
+
+    def _log_marginal(self, prior: NormalGamma) -> Array:
+        squares = self._joined(prior.strength, prior.loc)[1]
+        evidence = gamma_poisson.log_normal_evidence(prior.shape, prior.rate, self.count, squares)
+        return evidence - jnp.log1p(self.count / prior.strength) / 2 + self._log_jacobian()
+
+    def _log_likelihood(self, parameter: Complemented) -> Array:
+        mean, precision = jnp.moveaxis(parameter.value, -1, 0)
+        about = NormalPrecisionData._unchecked(
+            self.count, self.sum_sq_dev + self.count * (self.mean - mean) ** 2
+        )
+        return about._log_likelihood(Complemented.at(precision)) + self._log_jacobian()
+
+    def _reference(self, jeffreys: bool) -> NormalGamma:
+        return NormalGamma._unchecked(*self._constants(0, 0, -0.5 if jeffreys else 0.5, 0))
+
+    def _outcome(self, prior: Distribution) -> tuple[Any, Array]:
+        return predictive(prior, NormalData, count=self.count), self.mean
+
+    @abstractmethod
+    def _log_jacobian(self) -> Array | float: ...
+
+
+def pooled_mean(
+    first_weight: Array, first: Array, second_weight: Array, second: Array
+) -> tuple[Array, Array]:
+    """The weighted mean, and the weight of the squared gap in the pooled sum of squares."""
+    (heavy, light), (larger, smaller) = (
+        swap(first_weight < second_weight, *pair)
+        for pair in ((first, second), (first_weight, second_weight))
+    )
+    share = smaller / jnp.where(larger == 0, 1, larger + smaller)
+    return heavy + (light - heavy) * share, larger * share
+
+
+class NormalData(_Moments):
+    """`count` observations with this `mean`, and the sum of their squared deviations from it.
+
+    The marginal is their joint density.
+    """
+
+    @classmethod
+    def from_rows(
+        cls, values: Numbers, groups: Numbers = None, *, num_groups: int | None = None
+    ) -> Self:
+        rows = Rows(groups, num_groups, values=(values, FINITE))
+        return cls._of(rows, *rows.columns)
+
+    def _log_jacobian(self) -> float:
+        return 0.0
+
+    @staticmethod
+    def _predictive(prior: NormalGamma | Point, count: Numbers = 1) -> Normal | StudentT:
+        prior, count = with_design(prior, count=(count, POSITIVE_COUNT))
+        if isinstance(prior, Point):
+            return Normal._unchecked(prior.value[..., 0], lax.rsqrt(count * prior.value[..., 1]))
+        scale = jnp.sqrt(prior.rate / prior.shape) * jnp.sqrt(1 / count + 1 / prior.strength)
+        return StudentT._unchecked(2 * prior.shape, prior.loc, scale)
+
+
+class LogNormalData(_Moments):
+    """`count` positive amounts, by the `mean` and `sum_sq_dev` of their logs.
+
+    The marginal is the joint density of the amounts themselves.
+    """
+
+    @classmethod
+    def from_rows(
+        cls, amounts: Numbers, groups: Numbers = None, *, num_groups: int | None = None
+    ) -> Self:
+        rows = Rows(groups, num_groups, amounts=(amounts, POSITIVE))
+        return cls._of(rows, rows.xp.log(*rows.columns))
+
+    def _log_jacobian(self) -> Array:
+        return -self.count * self.mean
+
+    @staticmethod
+    def _predictive(prior: NormalGamma | Point) -> Distribution:
+        return LogScale(NormalData._predictive(prior))

@@ -1,0 +1,64 @@
+"""The gamma distribution of rate 1.
+
+The density is in saddle-point form, anchored at a + 1 like the beta's. Tails and quantiles are
+those of b X for X ~ Beta(a, b), with b so large that the difference is below rounding.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxconj.special import beta_quantile, beta_tail
+from jaxconj.special.elementwise import elementwise, width
+from jaxconj.special.logarithms import deviance, log, nearest_power_of_two
+from jaxconj.special.stirling import log_gamma_remainder
+from jaxconj.special.tails import quantile_slopes, shrunk, tail_slope, with_ends
+
+HEADROOM = {32: 2.0**26, 64: 2.0**56}
+MINUTE, LIFT = {32: 2.0**-62, 64: 2.0**-500}, {32: 2.0**35, 64: 2.0**100}
+
+
+def is_shape(a: Array) -> Array:
+    return (a > 0) & (a < jnp.inf)
+
+
+def at_anchor(a: Array) -> tuple[Array, Array]:
+    """z**a exp(-z) / Gamma(a) at z = a + 1, as factor * exp(exponent)."""
+    return a * lax.rsqrt(2 * math.pi * (a + 1)), -log_gamma_remainder(a + 1)
+
+
+@elementwise()
+def log_density(a: Array, z: Array) -> Array:
+    factor, exponent = at_anchor(a)
+    inside = exponent - deviance(a, z, (a - z) + 1, shift=1) + log(factor) - log(z)
+    edge = jnp.where(a == 1, jnp.zeros_like(a), jnp.where(a < 1, jnp.inf, -jnp.inf))
+    value = jnp.where((z > 0) & (z < jnp.inf), inside, jnp.where(z == 0, edge, -jnp.inf))
+    return jnp.where(is_shape(a) & ~jnp.isnan(z), value, jnp.nan)
+
+
+def _second_shape(scale: Array) -> Array:
+    """A power of two, so that dividing by it is exact."""
+    large = lax.stop_gradient(
+        jnp.minimum(HEADROOM[width(scale)] * scale, jnp.finfo(scale.dtype).max / 16)
+    )
+    return nearest_power_of_two(large, jnp.ones_like(large))[1]
+
+
+@elementwise({1: lambda a, z, upper: tail_slope(log_density(a, z), log_tail(a, z, upper), upper)})
+def log_tail(a: Array, z: Array, upper: Array) -> Array:
+    # Near 0 the lower tail is a pure power, so z can move to where z / b does not underflow.
+    minute, lift = z < MINUTE[width(z)], LIFT[width(z)]
+    b = _second_shape(1 + a + z)
+    x = jnp.where(minute, z * lift, z) * (1 / b)
+    value = beta_tail.log_inner_tail(a, b, x, jnp.ones_like(x), upper)
+    value = shrunk(value, jnp.where(minute, a * math.log(lift), 0), upper)
+    value = with_ends(value, z <= 0, z == jnp.inf, upper)
+    return jnp.where(is_shape(a) & ~jnp.isnan(z), value, jnp.nan)
+
+
+@elementwise(quantile_slopes(1, lambda *args: (quantile(*args),), log_density, log_tail))
+def quantile(a: Array, p: Array, q: Array) -> Array:
+    b = _second_shape(a + 16)
+    odds, beyond = beta_quantile.odds_at(a, b, p, q)
+    return b * odds * jnp.exp(beyond)

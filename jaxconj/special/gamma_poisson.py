@@ -1,0 +1,90 @@
+"""Evidence under a Gamma(a, b) rate, for likelihoods proportional to rate**k exp(-rate t).
+
+As for the beta-binomial, it is likelihood * prior / posterior at the posterior's anchor.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxconj.special.elementwise import elementwise, once
+from jaxconj.special.gamma import at_anchor, is_shape
+from jaxconj.special.logarithms import count_deviance, deviance, log, log_ratio
+from jaxconj.special.normal import LOG_ROOT_TWO_PI
+from jaxconj.special.stirling import digamma_step, log_gamma_remainder
+
+
+def _anchor(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array]:
+    """At the rate (a + k + 1) / (b + t): b rate, t rate and the surplus k - t rate."""
+    scale = once(1 / (b + t))
+    prior_share, data_share = b * scale, t * scale
+    return (
+        (a + k + 1) * prior_share,
+        (a + k + 1) * data_share,
+        k * prior_share - (a + 1) * data_share,
+    )
+
+
+def _prior_over_posterior(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array]:
+    """The ratio of the densities at the anchor, as top / bottom * exp(exponent)."""
+    z, _, surplus = _anchor(a, b, k, t)
+    (top, before), (bottom, after) = at_anchor(a), at_anchor(a + k)
+    return top, bottom, (before - after) - deviance(a, z, -surplus, shift=1)
+
+
+def _poisson(k: Array, mean: Array, surplus: Array) -> tuple[Array, Array]:
+    """The Poisson mass as factor * exp(exponent), given surplus = k - mean."""
+    exponent = -count_deviance(k, mean, surplus) - jnp.where(k > 0, log_gamma_remainder(k), 0)
+    return jnp.where(k > 0, lax.rsqrt(2 * math.pi * k), 1), exponent
+
+
+def saddle_point(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array]:
+    """The probability of the count k in the exposure t, as factor * exp(exponent)."""
+    top, bottom, exponent = _prior_over_posterior(a, b, k, t)
+    factor, likelihood = _poisson(k, *_anchor(a, b, k, t)[1:])
+    return top / bottom * factor, exponent + likelihood
+
+
+def _slope_in_a(a: Array, b: Array, k: Array, t: Array) -> Array:
+    z, _, surplus = _anchor(a, b, k, t)
+    slope = k / (a + k) / a + digamma_step(a + 1, k) - log_ratio(a + 1, z, -surplus)
+    return jnp.where(k + t > 0, slope, 0)
+
+
+def _slope_in_b(a: Array, b: Array, k: Array, t: Array) -> Array:
+    return (a * (t / (b + t)) - k * (b / (b + t))) / b
+
+
+def _checked(value: Array, a: Array, b: Array, k: Array, t: Array) -> Array:
+    valid = is_shape(a) & is_shape(b) & (k >= 0) & (t >= 0)
+    return jnp.where(valid, jnp.where(k + t > 0, value, 0), jnp.nan)
+
+
+@elementwise({0: _slope_in_a, 1: _slope_in_b})
+def log_mass(a: Array, b: Array, k: Array, t: Array) -> Array:
+    """The log probability of the count k in the exposure t."""
+    top, bottom, exponent = _prior_over_posterior(a, b, k, t)
+    factor, likelihood = _poisson(k, *_anchor(a, b, k, t)[1:])
+    value = log_ratio(top * factor, bottom) + (exponent + likelihood)
+    return _checked(jnp.where((k > 0) & (t == 0), -jnp.inf, value), a, b, k, t)
+
+
+@elementwise({0: _slope_in_a, 1: _slope_in_b})
+def log_evidence(a: Array, b: Array, k: Array, t: Array) -> Array:
+    """The log mean of rate**k exp(-rate t), for any real k >= 0."""
+    top, bottom, exponent = _prior_over_posterior(a, b, k, t)
+    likelihood = k * log_ratio(a + k + 1, b + t) - _anchor(a, b, k, t)[1]
+    return _checked(log_ratio(top, bottom) + exponent + likelihood, a, b, k, t)
+
+
+@elementwise({1: lambda k, mean: jnp.where(k > 0, k / mean, 0) - 1})
+def log_poisson_mass(k: Array, mean: Array) -> Array:
+    factor, exponent = _poisson(k, mean, k - mean)
+    value = jnp.where((k > 0) & (mean == 0), -jnp.inf, exponent + log(factor))
+    return jnp.where((k >= 0) & (mean >= 0), value, jnp.nan)
+
+
+def log_normal_evidence(a: Array, b: Array, count: Array, squares: Array) -> Array:
+    """The log density of `count` normal deviations with this sum of squares, given Gamma(a, b) precision."""
+    return log_evidence(a, b, count / 2, squares / 2) - count * LOG_ROOT_TWO_PI

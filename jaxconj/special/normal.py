@@ -1,0 +1,63 @@
+"""The standard normal distribution."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxconj.special.coefficients import MILLS, MILLS_OFFSET
+from jaxconj.special.elementwise import elementwise, once, polynomial, width
+from jaxconj.special.logarithms import log, log1p
+from jaxconj.special.tails import quantile_slopes, tail_slope, with_ends
+
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+
+def mills_ratio(z: Array) -> Array:
+    """The upper tail over the density, for z >= 0."""
+    u = once(1 / (z + MILLS_OFFSET))
+    return u * polynomial(MILLS[width(z)], u)
+
+
+def rough_deviate(log_p: Array) -> Array:
+    """The upper quantile to 5e-4, for p <= 1/2 (Abramowitz and Stegun 26.2.23)."""
+    t = once(jnp.sqrt(-2 * log_p))
+    top = 2.515517 + t * (0.802853 + t * 0.010328)
+    return t - top / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
+
+
+def log_density(z: Array) -> Array:
+    return -z * z / 2 - LOG_ROOT_TWO_PI
+
+
+@elementwise({0: lambda z, upper: tail_slope(log_density(z), log_tail(z, upper), upper)})
+def log_tail(z: Array, upper: Array) -> Array:
+    far = log_density(z) + log(mills_ratio(jnp.where(z < 0, -z, z)))
+    value = jnp.where((z < 0) != upper, far, log1p(-jnp.exp(far)))
+    return with_ends(value, z == -jnp.inf, z == jnp.inf, upper)
+
+
+@elementwise(quantile_slopes(0, lambda p, q: (quantile(p, q),), log_density, log_tail))
+def quantile(p: Array, q: Array) -> Array:
+    """The z with P(Z <= z) = p, given q = 1 - p, by Halley's method on the log tail."""
+    tail = jnp.where(p > q, q, p)
+    level = log(tail)
+    z = rough_deviate(level)
+    for _ in range(2):
+        ratio = mills_ratio(z)
+        excess = log_density(z) + log(ratio) - level
+        z += excess * ratio / (1 + excess * (1 - z * ratio) / 2)
+    z = jnp.where(
+        tail > 0, jnp.where(p == q, 0, z), jnp.where(tail == 0, jnp.inf, jnp.nan).astype(z.dtype)
+    )
+    return jnp.where(p < q, -z, z)
+
+
+@elementwise()
+def log_noisy_density(gap: Array, scale: Array, inverse_se: Array) -> Array:
+    """The log density of a gap of variance scale**2 + se**2, or 0 if se is infinite."""
+    ratio = scale * inverse_se
+    wide = ratio > 1  # Divides by the larger part, so that no square overflows.
+    inverse = jnp.where(wide, 1 / scale, inverse_se)
+    inverse *= lax.rsqrt(1 + jnp.where(wide, 1 / ratio, ratio) ** 2)
+    return jnp.where(inverse_se == 0, 0, log_density(gap * inverse) + jnp.log(inverse))
