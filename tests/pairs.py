@@ -48,7 +48,7 @@ def reals():
 
 
 def plane():
-    x, measure = line(-9, 9, 120)
+    x, measure = line(-7, 7, 170)
     return (np.stack(np.meshgrid(x, x), -1).reshape(-1, 2),), np.outer(measure, measure).ravel()
 
 

@@ -115,6 +115,7 @@ REFUSALS = {
     "more than one column 'hits'": text(header="hits,hits,at_bats"),
     "data row 7 is the total": text([*ROWS, ["Total", sum(HITS), sum(TRIALS)]]),
     "no group has any data": text([]),
+    "is '1,00'": text().replace(",100", ',"1,00"').replace(",9000", ',"9,000"'),
     "no header": "",
     "--encoding": text().replace("003", "Zoë").encode("latin-1"),
     "over the limit": text(header="id,hits,at_bats" + ",x" * 10_000),
@@ -131,6 +132,11 @@ def test_bad_files_get_one_line_and_nothing_is_written(screen, tmp_path, message
     assert "\n" not in stop.value.code
     assert (tmp_path / "out.csv").read_text() == "earlier"
     assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.csv"]
+
+
+def test_a_line_break_in_a_cell_as_excel_saves_it(screen, capsys):
+    assert screen(text(end="\r\n").replace("003", '"0\n3"'))[4][:3] == ["0\n3", "3", "70"]
+    assert "1 rows span several lines" in capsys.readouterr().err
 
 
 def test_the_input_is_never_replaced(screen, tmp_path):
@@ -180,8 +186,6 @@ def test_a_second_process_reuses_compilations_for_another_length(tmp_path):
             "screen",
             tmp_path / "in.csv",
             *OPTIONS,
-            "--components",
-            "1",
         ]
         done = subprocess.run(call, env=environment, capture_output=True, text=True, check=True)
         assert f"{len(rows):,}" in done.stdout

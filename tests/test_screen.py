@@ -97,18 +97,60 @@ def test_a_spike_on_the_threshold_is_neither_above_nor_below(side):
     assert_allclose(result.error_prob, 0.6 + 0.4 / 2, rtol=1e-6)
 
 
-@pytest.mark.parametrize("successes", [[6], [6, 6, 6], [0, 0, 0, 0]])
-def test_a_boundary_fit_does_not_claim_certainty(successes):
-    result = jc.screen(jc.BinomialData(successes, 10), above=0.55, components=1)
-    pooled = stats.beta(0.5 + sum(successes), 0.5 + 10 * len(successes) - sum(successes))
-    assert result.fit.status is jc.FitStatus.BOUNDARY
-    assert_allclose(result.upper, pooled.ppf(0.975), rtol=1e-5)
-    assert not result.selected.any()
+def full_bayes(k, n):
+    """Each group's posterior mean and variance, by a fine grid over both hyperparameters."""
+    mean = np.sin((np.arange(400)[:, None, None] + 0.5) * np.pi / 800) ** 2
+    size = ((np.arange(200)[:, None] + 0.5) / 200) ** -2 - 1
+    a, b = mean * size, (1 - mean) * size
+    weights = stats.betabinom.pmf(k, n, a, b).prod(-1, keepdims=True)
+    means, weights = (a + k) / (size + n), weights / weights.sum()
+    centre = (weights * means).sum((0, 1))
+    variances = means * (1 - means) / (size + n + 1) + (means - centre) ** 2
+    return centre, (weights * variances).sum((0, 1))
+
+
+@pytest.mark.parametrize(
+    ("k", "n"),
+    [
+        ([6], [10]),
+        ([6, 6, 6], [10] * 3),
+        ([0] * 4, [10] * 4),
+        ([500, 0], [1000, 2]),
+        ([1, 9, 4, 30, 2], [20, 25, 9, 99, 40]),
+    ],
+)
+def test_a_doubtful_prior_is_averaged_over(k, n, eps):
+    result = jc.screen(jc.BinomialData(k, n), above=0.4)
+    mean, variance = full_bayes(np.array(k), np.array(n))
+    assert result.averaged
+    assert_allclose((result.mean - mean) / np.sqrt(variance), 0, atol=0.15)
+    assert_allclose(np.sqrt(result.posterior.variance / variance), 1, atol=0.15)
+
+
+def test_single_trials_cannot_make_any_group_certain():
+    rng = np.random.default_rng(1)
+    data = jc.BinomialData(rng.binomial(1, rng.beta(2, 2, 10_000)), 1)
+    assert not jc.screen(data, above=0.45, components=1).selected.any()
+
+
+def test_intervals_cover_with_a_dozen_similar_groups():
+    rng, covered = np.random.default_rng(0), []
+    for rates in rng.beta(40, 160, (100, 12)):
+        result = jc.screen(jc.BinomialData(rng.binomial(100, rates), 100), above=0.2)
+        covered.append((result.lower < rates) & (rates < result.upper))
+    assert 0.92 < np.mean(covered) < 0.99
+
+
+def test_a_well_determined_prior_is_used_alone():
+    data = jc.BinomialData(*simulate(20_000)[:2])
+    result = jc.screen(data, above=0.1)
+    assert not result.averaged
+    assert_array_equal(result.posterior.alpha, jc.update(result.fit.prior, data).alpha)
 
 
 def test_other_lengths_need_no_compilation(caplog):
-    jc.screen(jc.BinomialData(*simulate(100)[:2]), above=0.1, components=1)
+    jc.screen(jc.BinomialData(*simulate(100)[:2]), above=0.1)
     with jax.log_compiles():
         for groups in 7, 5000, 100_001:
-            jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1, components=1)
+            jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1)
     assert "Compiling" not in caplog.text

@@ -13,7 +13,7 @@ from jaxconj.batch.record import Batch, Shape, aligned_empty, is_traced, namespa
 from jaxconj.batch.supports import Support
 from jaxconj.special import triangular
 
-MAX_DIMENSION = 64
+MAX_DIMENSION = 32
 
 
 def _split(shape: Shape, rank: int) -> tuple[Shape, Shape]:

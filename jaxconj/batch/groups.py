@@ -45,8 +45,8 @@ class Groups(ABC, Generic[B]):
         """function(batch, *args), a jitted sum over groups to which a group of zeros adds 0."""
 
     @abstractmethod
-    def map(self, function: Callable[..., T], *others: Batch) -> T:
-        """function(batch, *others), jitted and groupwise; others are flat or have no batch."""
+    def map(self, function: Callable[..., T], *batches: Batch) -> T:
+        """function(*batches), jitted and groupwise; each has these groups or no batch axes."""
 
     @abstractmethod
     def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T: ...
@@ -64,8 +64,8 @@ class CompiledGroups(Groups[B]):
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(self.batch, *args)
 
-    def map(self, function: Callable[..., T], *others: Batch) -> T:
-        return function(self.batch, *others)
+    def map(self, function: Callable[..., T], *batches: Batch) -> T:
+        return function(*batches)
 
     def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
         return lax.while_loop(proceed, step, state)
@@ -101,11 +101,8 @@ class ChunkedGroups(Groups[B]):
         parts = [function(chunk, *args) for chunk in self._chunks]
         return np.sum(parts, axis=0, dtype=np.float64).astype(parts[0].dtype)
 
-    def map(self, function: Callable[..., T], *others: Batch) -> T:
-        parts = (
-            function(*args)
-            for args in zip(self._split(self.batch), *map(self._split, others), strict=True)
-        )
+    def map(self, function: Callable[..., T], *batches: Batch) -> T:
+        parts = (function(*args) for args in zip(*map(self._split, batches), strict=True))
         pending = next(parts)
         leaves, structure = jax.tree.flatten(pending)
         wholes = [aligned_empty((self.count, *x.shape[1:]), x.dtype) for x in leaves]
@@ -145,3 +142,21 @@ def run(job: Callable[..., T], *args: Any) -> T:
         return _run_compiled(job, *args)
     with np.errstate(all="ignore"):  # As in JAX, discarded branches may overflow.
         return jax.device_put(job(ChunkedGroups, *jax.tree.map(np.asarray, args)))
+
+
+def map_groups(kind: type[Groups[Any]], function: Callable[..., T], *batches: Batch) -> T:
+    """function(*batches), which is jitted and groupwise, for batches of any shapes that broadcast."""
+    shape = jnp.broadcast_shapes(*(batch.batch_shape for batch in batches))
+    if not shape:
+        return function(*batches)
+    flat = [x._broadcast(shape)._flatten() if x.batch_shape else x for x in batches]
+    lead = max(flat, key=lambda x: len(x.batch_shape))
+    return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), kind(lead).map(function, *flat))
+
+
+def in_chunks(function: Callable[..., T], *batches: Batch) -> T:
+    """function(*batches), whose large temporaries a direct call keeps to the size of a chunk."""
+    shape = jnp.broadcast_shapes(*(batch.batch_shape for batch in batches))
+    if not _is_direct_cpu_call(batches) or np.prod(shape) <= CHUNK:
+        return function(*batches)
+    return jax.device_put(map_groups(ChunkedGroups, function, *jax.tree.map(np.asarray, batches)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 from abc import ABC
 from collections.abc import Callable
 from functools import reduce
@@ -111,7 +112,7 @@ class Batch(Record):
         return jax.tree.map(lambda x: x.astype(dtype), self)
 
     def _flatten(self) -> Self:
-        rank, size = len(self.batch_shape), int(np.prod(self.batch_shape))
+        rank, size = len(self.batch_shape), math.prod(self.batch_shape)
         return jax.tree.map(lambda x: x.reshape(size, *x.shape[rank:]), self)
 
 

@@ -11,7 +11,7 @@ from jax import Array
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.record import is_traced, namespace
-from jaxconj.batch.supports import COUNT, Support
+from jaxconj.batch.supports import COUNT, LARGEST, Support
 from jaxconj.special.segment_sums import segment_sum
 
 MAX_GROUPS = 10**9
@@ -64,7 +64,11 @@ class Rows:
             sums = segment_sum(jnp.where(valid, values, jnp.nan), self.ids, self.count)
             return jnp.where(self.all_placed, sums, jnp.nan)
         if values.ndim == 1:
-            return np.bincount(self.ids, values, self.count)
+            # NumPy adds in sequence, so a second sum, about the mean, removes the drift.
+            sizes = np.bincount(self.ids, minlength=self.count)
+            mean = np.bincount(self.ids, values, self.count) / np.maximum(sizes, 1)
+            mean = mean.clip(-LARGEST, LARGEST).astype(np.float32).astype(float)  # Exact products.
+            return mean * sizes + np.bincount(self.ids, values - mean[self.ids], self.count)
         return np.stack([self._sums(column) for column in values.T], -1)
 
     def _result(self, sums: Any) -> Any:

@@ -53,6 +53,8 @@ def _parser(table: Table, name: str, text: str, thousands: str | None) -> str:
     grouped = _matching(text, f"{LEAD}(({marks})[0-9]{{2,3}})*({marks})[0-9]{{3}}([.,][0-9]+)?")
     joined = f"regexp_replace({text}, {literal(marks)}, '', 'g')"
     bare = f"CASE WHEN {grouped} THEN {joined} ELSE {text} END"
+    if mark != "none":  # A mark for thousands is not also one for decimals.
+        bare = f"CASE WHEN NOT contains({bare}, {literal(mark)}) THEN {bare} END"
     return f"TRY_CAST(replace({bare}, ',', '.') AS DOUBLE)"
 
 
@@ -78,5 +80,7 @@ def refuse_total_row(table: Table, counts: Sequence[np.ndarray]) -> None:
         np.all([2 * x == x.sum() for x in counts], axis=0) & (counts[-1] > 0)
     ):
         cells = table.database.execute(f"FROM input WHERE rowid = {row}").fetchall()[0]
-        if any(re.match(r"\s*((grand )?totals?|sum|all|overall)\b", str(x), re.I) for x in cells):
+        if any(
+            re.fullmatch(r"\W*((grand )?totals?|sum|all|overall)\W*", str(x), re.I) for x in cells
+        ):
             raise InputError(f"data row {row + 1} is the total of the other rows; remove it")

@@ -47,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     _configure_process()
     try:
         args.run(args)
+    except BrokenPipeError:  # The reader of the summary has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError, RuntimeError, duckdb.Error) as error:
         _fail(error)
     except KeyboardInterrupt:

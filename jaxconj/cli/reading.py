@@ -34,6 +34,11 @@ class Table:
             raise InputError(f"there is {problem} {name!r}; the columns are {_listed(self.names)}")
         return f"c{matches[0]}"
 
+    def count(self, condition: str) -> int:
+        return self.database.execute(f"SELECT count(*) FROM input WHERE {condition}").fetchall()[0][
+            0
+        ]
+
     def types(self) -> dict[str, str]:
         return {row[0]: row[1] for row in self.database.execute("DESCRIBE input").fetchall()}
 
@@ -82,7 +87,9 @@ def _csv_source(path: str, encoding: str, columns: Sequence[str], **options: str
 
 
 def _read_csv(database: Database, path: str, wanted: Sequence[str], encoding: str) -> Table:
-    lines = _csv_source(path, encoding, ["line"], delim="\x1f", quote="", escape="")
+    lines = _csv_source(
+        path, encoding, ["line"], delim="\x1f", quote="", escape="", strict_mode=False
+    )
     head = database.execute(f"FROM {lines} LIMIT {HEADER_LINES}").fetchall()
     skip, separator, names = _find_header([f"{line or ''}\n" for (line,) in head], wanted)
     if len(names) > MAX_COLUMNS:
@@ -120,8 +127,9 @@ def _explain(error: str) -> str:
     text = re.sub(r"Original Line:.*", "", text.split(" Error: ", 1)[-1])
     if "invalid state" in text:
         return "it has an unclosed quote, or lines that end in different ways"
-    advice = " Name the file's encoding with --encoding." if "encod" in text.lower() else ""
-    return text[:400] + advice
+    if "encod" in text.lower():
+        return "its text is in another encoding: name that with --encoding, or save it as UTF-8"
+    return text[:400]
 
 
 def read_table(database: Database, path: Path, wanted: Sequence[str], encoding: str) -> Table:

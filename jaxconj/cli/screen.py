@@ -1,6 +1,7 @@
 """`jaxconj screen`."""
 
 import argparse
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,7 @@ def _top_rows(
     found = {row: cells for row, *cells in table.database.execute(query).fetchall()}
     lines = [["row", *(table.names[int(column[1:])] for column in [*labels, *counts]), *results]]
     for row in rows:
-        label = [str(cell or "").strip() for cell in found[row]]
+        label = ["" if cell is None else str(cell).strip() for cell in found[row]]
         numbers = [f"{x[row]:.0f}" for x in counts.values()]
         outcomes = [
             ("no", "yes")[int(x[row])] if x.dtype == bool else f"{x[row]:.4g}"
@@ -94,13 +95,16 @@ def _top_rows(
 def _summary(args: argparse.Namespace, result: Screening, has_data: np.ndarray) -> Iterator[str]:
     assert result.fit is not None
     yield f"Prior:     {result.fit.prior}, mean {float(result.fit.prior.mean):.6g}"
-    status = FitStatus(int(result.fit.status))
-    note = " (the best prior is a limit, so posteriors use Jeffreys' prior)"
-    yield f"Status:    {status.name}" + note * (status == FitStatus.BOUNDARY)
+    note = "; the prior is in doubt, so posteriors average over those that the data allow"
+    yield f"Status:    {FitStatus(int(result.fit.status)).name}" + note * bool(result.averaged)
     yield f"Rows:      {has_data.size:,}, of which {np.sum(~has_data):,} without data"
     claim = f"above {args.above:g}" if args.below is None else f"below {args.below:g}"
     selected = np.count_nonzero(result.selected)
     yield f"Selected:  {selected:,} {claim} at a false discovery rate of {args.fdr:g}"
+
+
+def _note(text: str) -> None:
+    print(f"jaxconj: note: {text}", file=sys.stderr)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -114,8 +118,14 @@ def run(args: argparse.Namespace) -> None:
         result = _screen(args, counts)
         results = {name: np.asarray(getattr(result, field)) for name, field in RESULTS.items()}
         by_column = {table.column(names[field]): values for field, values in counts.items()}
-        if args.output:
-            write_table(table, by_column, results, args.output)
+        if table.separator and (
+            long := table.count(f"contains(concat({', '.join(table.types())}), chr(10))")
+        ):
+            _note(f"{long:,} rows span several lines inside quotes; check that no quote is stray")
+        if args.output and (guarded := write_table(table, by_column, results, args.output)):
+            _note(
+                f"in {guarded:,} rows an apostrophe now keeps a cell from running as a formula; Parquet needs none"
+            )
 
         has_data = counts["trials"] > 0
         print(*_summary(args, result, has_data), sep="\n")

@@ -36,23 +36,26 @@ def _distinct(names: Sequence[str], taken: Sequence[str]) -> list[str]:
     return result
 
 
-def _as_text(column: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
+def _is_formula(column: str) -> str:
     starts = ", ".join(map(literal, FORMULA_STARTS))
     number = f"regexp_full_match({column}, '[-+]?[0-9.,]*([eE][-+]?[0-9]+)?%?')"
-    is_formula = f"{column}[1] IN ({starts}) AND NOT {number}"
-    return f"CASE WHEN {is_formula} THEN '''' || {column} ELSE {column} END"
+    return f"({column}[1] IN ({starts}) AND NOT {number})"
 
 
 def write_table(
     table: Table, counts: Mapping[str, np.ndarray], results: Mapping[str, np.ndarray], path: Path
-) -> None:
-    """`counts` holds the numbers read from some columns, which replace their text."""
+) -> int:
+    """Returns how many rows have a cell that a leading apostrophe keeps from running as a formula.
+
+    `counts` holds the numbers read from some columns, which replace their text.
+    """
     suffix, types = path.suffix.lower(), table.types()
     cells = {column: column for column in types}
-    names = table.names
+    names, guarded = table.names, 0
     if suffix != ".parquet":
-        cells |= {column: _as_text(column) for column in types if types[column] == "VARCHAR"}
+        tests = {column: _is_formula(column) for column in types if types[column] == "VARCHAR"}
+        cells |= {c: f"CASE WHEN {test} THEN '''' || {c} ELSE {c} END" for c, test in tests.items()}
+        guarded = table.count(" OR ".join(["false", *tests.values()]))
         names = ["'" * name.startswith(FORMULA_STARTS) + name for name in names]
     parsed = {f"{column}_count": x for column, x in counts.items() if types[column] == "VARCHAR"}
     cells |= {name.removesuffix("_count"): f"{name}::BIGINT" for name in parsed}
@@ -70,3 +73,4 @@ def write_table(
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
+    return guarded

@@ -1,5 +1,6 @@
 """Screening: which groups lie beyond a threshold, at a chosen false discovery rate."""
 
+import math
 from typing import Any
 
 import jax
@@ -8,26 +9,34 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, common_shape
 from jaxconj.batch.fields import Complemented
-from jaxconj.batch.groups import Groups, run
-from jaxconj.batch.record import Batch, Record, is_traced
+from jaxconj.batch.groups import Groups, map_groups, run
+from jaxconj.batch.record import Batch, Record
 from jaxconj.batch.supports import PROPER_FRACTION
 from jaxconj.decisions.q_values import q_values
-from jaxconj.distributions.base import Distribution
-from jaxconj.likelihoods.base import Data, FittableData
+from jaxconj.distributions.base import Distribution, ScalarDistribution
+from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.bayes import _update
+from jaxconj.likelihoods.fittable import FittableData
 from jaxconj.likelihoods.pairing import Prior, check_data, paired
 from jaxconj.priors.fit import (
     Fit,
-    FitStatus,
     check_fittable,
+    good_groups,
     learn,
     with_named_status,
-    without_bad_groups,
 )
+from jaxconj.priors.hyperposterior import averaged_posterior, hyperposterior
+
+# The standard error of the log concentration past which one fitted prior is overconfident.
+DOUBTFUL = 0.05
 
 
 class Screening(Record):
-    """Each group's posterior, its summaries and the decision. `fit` is None given a prior."""
+    """Each group's posterior, its summaries and the decision.
+
+    `fit` is None if a prior was given. `averaged` tells whether the posteriors average over the
+    priors that the data allow, rather than rest on `fit.prior` alone.
+    """
 
     posterior: Distribution
     mean: Array
@@ -36,6 +45,7 @@ class Screening(Record):
     error_prob: Array
     q_value: Array
     selected: Array
+    averaged: Array
     fit: Fit | None
 
 
@@ -45,29 +55,23 @@ class _Claim(Batch):
 
 
 @jax.jit
-def _summarise(data: Data, prior: Distribution, claim: _Claim, level: Complemented) -> Any:
-    posterior = _update(prior, data)
+def _summarise(posterior: ScalarDistribution, claim: _Claim, level: Complemented) -> Any:
     error = jnp.exp(posterior._log_closed_tail(claim.threshold, claim.below))
-    return posterior, posterior._mean(), *posterior._interval(level), jnp.minimum(error, 1)
+    return posterior._mean(), *posterior._interval(level), jnp.where(error > 1, 1, error)
 
 
-def _after_fit(xp: Any, fit: Fit, data: FittableData) -> tuple[Distribution, Data]:
-    """The prior to update and the data to update it on.
-
-    A limit of the family is certain of every group's value, which the data do not warrant. So
-    there each group gets Jeffreys' posterior: from all groups if they pool, else from its own.
-    """
-    clean = without_bad_groups(xp, data)
-    at_limit = fit.status == int(FitStatus.BOUNDARY)
-    pooled = (at_limit & ~clean._is_unpooled()).astype(fit.log_marginal.dtype)
-
-    def pick(reference: Array, learnt: Array) -> Array:
-        return xp.where(
-            fit.status == int(FitStatus.FAILED), xp.nan, xp.where(at_limit, reference, learnt)
-        )
-
-    prior = jax.tree.map(pick, clean._reference_posterior(pooled), fit.prior)
-    return prior, jax.tree.map(lambda x: x * (1 - pooled), data)
+def _learnt_posterior(
+    kind: type[Groups[Any]], data: FittableData, doubtful: Array
+) -> tuple[Distribution, Array, Fit]:
+    groups = good_groups(kind, data)
+    fit, error = learn(groups)
+    averaged = ~(error < doubtful)
+    posterior = groups.choose(
+        averaged,
+        lambda: map_groups(kind, averaged_posterior, data, hyperposterior(groups)),
+        lambda: map_groups(kind, _update, fit.prior, data),
+    )
+    return posterior, averaged, fit
 
 
 def _screen(
@@ -77,18 +81,17 @@ def _screen(
     claim: _Claim,
     level: Complemented,
     fdr: Array,
+    doubtful: Array,
 ) -> Screening:
-    fit, evidence = None, data
+    xp = kind.xp
     if prior is None:
-        fit = learn(kind, data)
-        prior, evidence = _after_fit(kind.xp, fit, data)
-    shape = jnp.broadcast_shapes(data.batch_shape, prior.batch_shape)
-    others = (x._broadcast(shape)._flatten() if x.batch_shape else x for x in (prior, claim, level))
-    summaries = kind(evidence._broadcast(shape)).map(_summarise, *others)
-    del evidence
-    q_value = q_values(summaries[-1], kind.xp.broadcast_to(data._size > 0, shape).ravel())
-    flat = *summaries, q_value, q_value <= fdr
-    return Screening(*jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), flat), fit)  # type: ignore[call-arg]
+        posterior, averaged, fit = _learnt_posterior(kind, data, doubtful)
+    else:
+        posterior, averaged, fit = map_groups(kind, _update, prior, data), xp.zeros((), bool), None
+    mean, lower, upper, error = map_groups(kind, _summarise, posterior, claim, level)
+    has_data = xp.broadcast_to(data._size > 0, error.shape)
+    q_value = q_values(xp.asarray(error).ravel(), has_data.ravel()).reshape(error.shape)
+    return Screening(posterior, mean, lower, upper, error, q_value, q_value <= fdr, averaged, fit)
 
 
 def screen(
@@ -107,6 +110,9 @@ def screen(
     its mean over all groups at least as convincing. The groups `selected`, those with a q-value
     of at most `fdr`, are expected to hold at most that share of false claims. `lower` and
     `upper` enclose `level` of the posterior. The threshold and a given prior may vary by group.
+
+    Where the groups leave the prior in doubt, posteriors average over the priors that they allow.
+    With `components=1` the best prior is used alone, unless it is a limit or was not found.
     """
     check_data(data)
     if data._domain is None:
@@ -131,9 +137,8 @@ def screen(
         raise InputError("must be a single number", "level" if level.batch_shape else "fdr")
     claim = _Claim(threshold, jnp.full(threshold.batch_shape, below is not None))
 
-    result = run(_screen, data, prior, claim, level, fdr.value)
+    doubtful = DOUBTFUL if components is None else math.inf
+    result = run(_screen, data, prior, claim, level, fdr.value, doubtful)
     if result.fit is None:
         return result
-    if not is_traced(result.fit.status) and result.fit.status == FitStatus.FAILED:
-        raise RuntimeError("the search for a prior did not converge; give one as prior")
     return Screening(*result._values()[:-1], with_named_status(result.fit))  # type: ignore[call-arg]

@@ -41,16 +41,19 @@ class Distribution(Batch):
 
     @property
     def mean(self) -> Array:
-        return _compiled("_mean", self)
+        return self._run("_mean")
 
     @property
     def variance(self) -> Array:
         """For several numbers, the variance of each."""
-        return _compiled("_variance", self)
+        return self._run("_variance")
 
     def log_prob(self, x: Numbers) -> Array:
         """The log density at x, or the log mass where x has one."""
-        return _compiled("_log_prob", self, self._argument(x))
+        return self._run("_log_prob", self._argument(x))
+
+    def _run(self, method: str, *args: Any) -> Any:
+        return _compiled(method, self, *args)
 
     def _argument(self, x: Numbers) -> Complemented:
         event = self.event_shape
@@ -115,7 +118,7 @@ class ScalarDistribution(Distribution):
     def _scalar_call(self, method: str, *args: Any) -> Any:
         if self.event_shape:  # Points and mixtures may hold either kind.
             raise TypeError(f"values of shape {self.event_shape} have no tails or quantiles")
-        return _compiled(method, self, *args)
+        return self._run(method, *args)
 
     def _tail(self, x: Complemented, upper: Flag) -> Array:
         return jnp.exp(self._log_tail(x, upper))

@@ -109,10 +109,16 @@ class Integrated(ScalarDistribution):
         return Complemented.at(centre if self._domain is Domain.REAL else jnp.zeros_like(centre))
 
     def _integrated_mean(self) -> Array:
-        origin = self._origin()
-        mass, moment = self._log_moments(origin, (0, 1))
-        below, above = jnp.exp(moment - log_sum(mass)[None])
-        return origin.value + (above - below)
+        def about(_: int, origin: Array) -> Array:
+            origin = lax.stop_gradient(origin)
+            mass, moment = self._log_moments(Complemented.at(origin), (0, 1))
+            below, above = jnp.exp(moment - log_sum(mass)[None])
+            return origin + (above - below)
+
+        # On the reals the first origin may be far from the mass, and its error would show.
+        return lax.fori_loop(
+            0, 2 if self._domain is Domain.REAL else 1, about, self._origin().value
+        )
 
     def _integrated_variance(self) -> Array:
         mean = Complemented.at(self._integrated_mean())

@@ -1,17 +1,29 @@
 """Quantiles by searching the tails, for distributions with no direct way to them."""
 
 from abc import abstractmethod
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxconj.batch.fields import Complemented
+from jaxconj.batch.groups import in_chunks
 from jaxconj.distributions.base import ScalarDistribution
 from jaxconj.special.roots import least_root
 
 
 class Searched(ScalarDistribution):
+    def _run(self, method: str, *args: Any) -> Any:
+        if self.event_shape:
+            return super()._run(method, *args)
+        points, flags = args[:1], args[1:]
+        return in_chunks(
+            lambda own, *points: ScalarDistribution._run(own, method, *points, *flags),
+            self,
+            *points,
+        )
+
     def _quantile(self, p: Complemented) -> Array:
         if self._is_discrete:
             return _search(*lax.stop_gradient((self, p)))

@@ -82,31 +82,3 @@ class Data(Batch):
 def _pool(first: Data, second: Data) -> Data:
     first, second = together(first, second)
     return first._pool(second)
-
-
-class FittableData(Data):
-    """Data whose prior can be learnt, as an unbounded location and a concentration."""
-
-    @staticmethod
-    @abstractmethod
-    def _prior_at(location: Array, concentration: Array) -> Distribution: ...
-
-    @abstractmethod
-    def _scores(self, prior: Any) -> tuple[Array, Array]:
-        """The slopes of the log marginal in the location and in the log concentration."""
-
-    @abstractmethod
-    def _location(self, concentration: Array) -> Array:
-        """A good location for the whole batch: the best one at either limit of concentration."""
-
-    @abstractmethod
-    def _is_unpooled(self) -> Array:
-        """Whether the whole batch is likeliest as the concentration goes to 0."""
-
-    @abstractmethod
-    def _is_extreme(self) -> Array:
-        """Whether every group is likeliest at an end of the parameter's range."""
-
-    @abstractmethod
-    def _reference_posterior(self, share: Array) -> Distribution:
-        """Jeffreys' prior, updated on this share of the whole batch pooled."""

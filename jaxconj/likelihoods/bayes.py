@@ -1,5 +1,6 @@
 """Bayes' rule for any pair: the posterior, the evidence and the Bayes factor."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import jax
@@ -7,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.checks import InputError, common_shape
+from jaxconj.batch.checks import InputError, common_shape, float_type
 from jaxconj.batch.fields import Complemented
+from jaxconj.batch.groups import in_chunks
 from jaxconj.batch.record import Shape, is_traced, together
 from jaxconj.distributions.base import Distribution, ScalarDistribution
 from jaxconj.distributions.combined.mixture import Mixture
@@ -62,12 +64,15 @@ def _update(prior: Prior, data: Data) -> Any:
 @jax.jit
 def _log_marginal(prior: Prior, data: Data) -> Array:
     if isinstance(prior, Mixture):
-        evidence = prior._log_average(lambda part: _log_marginal(part, data))
+        shape = jnp.broadcast_shapes(prior.batch_shape, data.batch_shape)
+        evidence = prior._log_average(
+            lambda part: _log_marginal(part, data), shape, float_type(prior.log_weights, data._size)
+        )
         empty = jnp.broadcast_to(data._size == 0, evidence.shape)
         return jnp.where(empty & ~jnp.isnan(evidence), 0, evidence)
     if isinstance(prior, Reference):
         return _log_marginal(_as_limit(prior, data), data)
-    return _log_evidence(*_side_by_side(prior, data))
+    return lax.optimization_barrier(_log_evidence(*_side_by_side(prior, data)))
 
 
 def _log_evidence(prior: Any, data: Data) -> Array:
@@ -91,6 +96,11 @@ def _log_evidence(prior: Any, data: Data) -> Array:
     return data._log_marginal(prior)
 
 
+def _apply(verb: Callable[[Prior, Data], Any], prior: Prior, data: Data) -> Any:
+    one_loop = isinstance(prior, (Point, Reference, *data._families))
+    return verb(prior, data) if one_loop else in_chunks(verb, prior, data)
+
+
 def proper(prior: Prior, data: Data) -> tuple[Prior, Shape]:
     """`paired`, refusing a prior that has no marginal."""
     prior, shape = paired(prior, data)
@@ -103,7 +113,7 @@ def proper(prior: Prior, data: Data) -> tuple[Prior, Shape]:
 
 def update(prior: Prior, data: Data) -> Any:
     """Each group's posterior. A mixture's components are updated and reweighted."""
-    posterior = _update(paired(prior, data)[0], data)
+    posterior = _apply(_update, paired(prior, data)[0], data)
     if isinstance(prior, Reference) and not is_traced(jax.tree.leaves(posterior)[0]):
         missing = posterior._any(np.isnan) & ~np.isnan(np.asarray(data._size))
         if missing.any():
@@ -114,7 +124,7 @@ def update(prior: Prior, data: Data) -> Any:
 
 def log_marginal(prior: Prior, data: Data) -> Array:
     """Each group's log evidence, with all constants: given a posterior, the log predictive."""
-    return _log_marginal(proper(prior, data)[0], data)
+    return _apply(_log_marginal, proper(prior, data)[0], data)
 
 
 def log_bayes_factor(first: Prior, second: Prior, data: Data) -> Array:
@@ -122,5 +132,5 @@ def log_bayes_factor(first: Prior, second: Prior, data: Data) -> Array:
     (first, left), (second, right) = proper(first, data), proper(second, data)
     shape = common_shape(first=left, second=right)
     return jnp.subtract(
-        *(jnp.broadcast_to(_log_marginal(prior, data), shape) for prior in (first, second))
+        *(jnp.broadcast_to(_apply(_log_marginal, prior, data), shape) for prior in (first, second))
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxconj.batch.fields import Complemented
@@ -43,7 +44,10 @@ class NumericalPosterior(Integrated, Searched):
         return self._untruncated()._log_prob(x) + self.data._log_likelihood(x)
 
     def _log_kernel_beyond(self, x: Complemented, upper: Flag) -> Array:
-        return self._untruncated()._log_tail(x, upper) + self.data._log_likelihood(x)
+        prior = self._untruncated()
+        low, high = np.equal(prior._domain.value, self._domain.value).tolist()
+        beyond = prior._log_tail(x, upper) + self.data._log_likelihood(x)
+        return jnp.where(jnp.where(upper, high, low), beyond, -jnp.inf)
 
     def _likelihood(self) -> Any:
         """The likelihood, normalised; a group that cannot be gets a stand-in of about 1."""
@@ -53,12 +57,16 @@ class NumericalPosterior(Integrated, Searched):
     def _landmarks(self) -> tuple[Chart, list[Complemented]]:
         likelihood, prior = self._likelihood(), self._untruncated()
         peak = Complemented.at(likelihood._mean())
+        centre, scale = peak.value, jnp.sqrt(likelihood._variance())
         if isinstance(prior, Normal | StudentT):
             middle = prior.loc
+            centre, scale = (
+                jnp.where(prior.scale < scale, middle, centre),
+                jnp.minimum(prior.scale, scale),
+            )
         else:
             middle = prior._quantile(Complemented.at(jnp.full_like(peak.value, 0.5)))
-        chart = Chart(self._domain, peak.value, jnp.sqrt(likelihood._variance()))
-        return chart, [peak, Complemented.at(middle)]
+        return Chart(self._domain, centre, scale), [peak, Complemented.at(middle)]
 
     def _log_normaliser(self) -> Array:
         integral = log_sum(self._log_moments(self._origin(), (0,))[0])

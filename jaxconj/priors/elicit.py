@@ -24,6 +24,7 @@ from jaxconj.special.roots import least_root
 
 DIFFERENCE = {32: 2e-3, 64: 1e-6}
 LAST_STEP = {32: 1e-3, 64: 1e-7}
+MET = 1e-2
 LOG_REACH = {32: 28.0, 64: 60.0}
 SUPPORTS: dict[type, Support] = {Beta: PROPER_FRACTION, Gamma: POSITIVE}
 
@@ -77,12 +78,18 @@ def _match(family: type[Beta | Gamma], probs: Complemented, values: Complemented
 
         return origin + unit * _root(miss, jnp.zeros_like(unit), LOG_REACH[width(unit)] / unit)
 
+    def surplus(log_size: Array) -> Array:
+        location = locate(log_size)
+        first, second = lax.map(partial(shortfall, location, log_size), jnp.arange(2))
+        # Only too small a size puts the location out of reach.
+        return jnp.where(jnp.abs(first) < MET, -second, -1)
+
     def solve(_: Any, start: Array) -> Array:
-        log_size = _root(lambda s: -shortfall(locate(s), s, 1), start[1], LOG_REACH[width(start)])
+        log_size = _root(surplus, start[1], LOG_REACH[width(start)])
         return jnp.stack([locate(log_size), log_size])
 
     def misses(point: Array) -> Array:
-        return jnp.stack([shortfall(point[0], point[1], index) for index in range(2)])
+        return lax.map(partial(shortfall, point[0], point[1]), jnp.arange(2))
 
     def solve_linear(linear: Callable[[Array], Array], y: Array) -> Array:
         (a, c), (b, d) = (linear(jnp.zeros_like(y).at[index].set(1)) for index in range(2))
@@ -91,8 +98,8 @@ def _match(family: type[Beta | Gamma], probs: Complemented, values: Complemented
     point = lax.custom_root(
         misses, lax.stop_gradient(jnp.stack([centre, jnp.log(size)])), solve, solve_linear
     )
-    met = lax.map(lambda index: shortfall(point[0], point[1], index), jnp.arange(2))
-    return _member(family, *point)._where(jnp.abs(lax.stop_gradient(met)).max(0) < 1e-2, jnp.nan)
+    met = misses(lax.stop_gradient(point))
+    return _member(family, *point)._where(jnp.abs(lax.stop_gradient(met)).max(0) < MET, jnp.nan)
 
 
 def _from_quantiles(

@@ -17,7 +17,7 @@ from jaxconj.batch.checks import InputError
 from jaxconj.batch.groups import CHUNK, Groups, run
 from jaxconj.batch.record import Record, is_traced
 from jaxconj.distributions.base import Distribution
-from jaxconj.likelihoods.base import FittableData
+from jaxconj.likelihoods.fittable import FittableData
 from jaxconj.likelihoods.pairing import check_data
 from jaxconj.priors.ascent import LEAST_SPREAD, Ascent, ascend
 
@@ -79,8 +79,8 @@ def _climb(groups: Groups[FittableData], largest: Array, point: Array, curvature
     return ascend(groups, slopes, point, curvature)
 
 
-def _search(groups: Groups[FittableData], largest: Array) -> tuple[Array, Array]:
-    """The best (location, spread), and whether the search converged."""
+def _search(groups: Groups[FittableData], largest: Array) -> tuple[Array, Array, Array]:
+    """The best (location, spread), whether it was found, and the log concentration's error."""
     xp, glimpse = groups.xp, groups.sample(SCAN_GROUPS)
     point = groups.choose(
         glimpse.batch._is_extreme(),  # A sample can miss the few groups that show the spread.
@@ -96,26 +96,30 @@ def _search(groups: Groups[FittableData], largest: Array) -> tuple[Array, Array]
             xp.where(trusted, rough.curvature, curvature),
         )
     ascent = _climb(groups, largest, point, curvature)
-    return ascent.point, ascent.converged
-
-
-def without_bad_groups(xp: Any, data: FittableData) -> FittableData:
-    """A group that is NaN, from bad traced input, counts as one without data."""
-    bad = xp.isnan(data._size)
-    if xp is np and not bad.any():
-        return data
-    return jax.tree.map(lambda x: xp.where(bad, 0, x), data)
-
-
-def learn(kind: type[Groups[Any]], data: FittableData) -> Fit:
-    xp = kind.xp
-    groups = kind(
-        without_bad_groups(xp, jax.tree.map(jax.lax.stop_gradient, data) if xp is jnp else data)
+    (in_location, coupling), (_, in_spread) = ascent.curvature
+    information = (
+        groups.count * (in_spread - coupling**2 / in_location) * xp.expm1(-ascent.point[1]) ** 2
     )
+    return ascent.point, ascent.converged, xp.where(information > 0, information, 0) ** -0.5
+
+
+def good_groups(kind: type[Groups[Any]], data: FittableData) -> Groups[FittableData]:
+    """A group that is NaN, from bad traced input, counts as one without data."""
+    good = ~kind.xp.isnan(data._size)
+    if kind.xp is np:
+        return kind(data if good.all() else data._where(good, 0))
+    return kind(jax.lax.stop_gradient(data)._where(good, 0))
+
+
+def learn(groups: Groups[FittableData]) -> tuple[Fit, Array]:
+    """The fit, and the standard error of its log concentration."""
+    xp = groups.xp
     data = groups.batch
     largest, extreme = data._size.max(), data._is_extreme()
-    point, converged = groups.choose(
-        extreme, lambda: (xp.zeros(2, largest.dtype), largest > 0), lambda: _search(groups, largest)
+    point, converged, error = groups.choose(
+        extreme,
+        lambda: (xp.zeros(2, largest.dtype), largest > 0, xp.full_like(largest, np.inf)),
+        lambda: _search(groups, largest),
     )
     at_limit = point[1] < 2 * LEAST_SPREAD
 
@@ -129,7 +133,13 @@ def learn(kind: type[Groups[Any]], data: FittableData) -> Fit:
     total = groups.total(_total_log_marginal, prior)
     status = xp.where(at_limit, int(FitStatus.BOUNDARY), int(FitStatus.CONVERGED))
     status = xp.where(converged & xp.isfinite(total), status, int(FitStatus.FAILED))
-    return Fit(prior, total, status.astype(np.int32))
+    return Fit(prior, total, status.astype(np.int32)), xp.where(
+        status == int(FitStatus.CONVERGED), error, np.inf
+    )
+
+
+def _fit(kind: type[Groups[Any]], data: FittableData) -> Fit:
+    return learn(good_groups(kind, data))[0]
 
 
 def check_fittable(data: FittableData, components: int | None) -> None:
@@ -156,4 +166,4 @@ def fit(family: type[Distribution], data: FittableData, *, components: int = 1) 
         raise TypeError(
             f"the family for {type(data).__name__} is {data._families[0].__name__}, not {family!r}"
         )
-    return with_named_status(run(learn, data))
+    return with_named_status(run(_fit, data))

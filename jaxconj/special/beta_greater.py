@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxconj.special.beta_density import are_shapes, logit_density
-from jaxconj.special.beta_tail import log_inner_tail
+from jaxconj.special.beta_tail import inner_tail
 from jaxconj.special.elementwise import elementwise, swap, width
 from jaxconj.special.logarithms import log, log1p
 from jaxconj.special.quadrature import REACH, log_integral
@@ -32,7 +32,7 @@ def log_greater(a: Array, b: Array, c: Array, d: Array) -> Array:
     def log_f(t: Array) -> Array:
         x, y = lax.optimization_barrier((1 / (1 + jnp.exp(-t)), 1 / (1 + jnp.exp(t))))
         factor, exponent = logit_density(a, b, x, y)
-        return lax.optimization_barrier(exponent + log(factor) + log_inner_tail(c, d, x, y, ~below))
+        return lax.optimization_barrier(exponent + log(factor) + inner_tail(c, d, x, y, ~below).log)
 
     reach = jnp.where(valid, REACH[width(a)], 0).astype(a.dtype)
     smaller = log_integral(log_f, [-reach, reach])

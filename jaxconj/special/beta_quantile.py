@@ -67,7 +67,7 @@ def _within_range(odds: Array) -> Array:
 def _better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
     y = once(1 / (1 + odds))
     x = odds * y
-    log_tail = beta_tail.log_inner_tail(a, b, x, y, False)
+    log_tail = beta_tail.inner_tail(a, b, x, y, False).log
     factor, exponent = logit_density(a, b, x, y)
     slope = factor * jnp.exp(exponent - log_tail)
     newton = once((log(p) - log_tail) / slope)
@@ -87,39 +87,52 @@ def _better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
     return _within_range(odds * jnp.exp(jnp.where(resolved, step, 0)))
 
 
-def _cheaply_better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
-    """One step in float32, where that is enough to leave a single step in float64."""
-    single = lax.optimization_barrier([x.astype(jnp.float32) for x in (a, b, p, odds)])
-    better = lax.optimization_barrier(_better_odds(*single)).astype(odds.dtype)
-    shape = jnp.minimum(a, b)
-    return jnp.where((shape > 1e-3) & (shape < 1e5) & (jnp.abs(better - odds) < odds), better, odds)
-
-
-def _solve(a: Array, b: Array, p: Array) -> tuple[Array, Array]:
-    """`odds_at` for 0 < p <= 1/2."""
-    eps, reach = float(jnp.finfo(p.dtype).eps), REACH[width(p)]
+def _start(a: Array, b: Array, p: Array) -> tuple[Array, Array, Array]:
+    """The odds to start from, the level to solve for, and how far beyond the true log odds lie."""
+    reach = REACH[width(p)]
     # Near the end of the floats' range the tail is a pure power, so the level can move inward.
     estimate = lax.optimization_barrier(_first_odds(a, b, p))
     inside = jnp.clip(estimate, -reach, reach)
     beyond = jnp.clip(estimate - inside, -2 * reach, 2 * reach)
     p += jnp.where(beyond < 0, p, p - 1) * jnp.expm1(jnp.where(beyond < 0, -a, b) * beyond)
-    p = lax.optimization_barrier(p)
+    return jnp.exp(inside), p, beyond
 
-    def unsettled(state: tuple[Array, Array, Array]) -> Array:
-        steps, before, odds = state
-        enough = LAST_STEP[width(p)] * lax.rsqrt(1 + jnp.minimum(a, b)) + 4 * eps
-        return (steps < MAX_STEPS) & jnp.any(jnp.abs(odds - before) > enough * before)
+
+def _start_in_float32(a: Array, b: Array, p: Array) -> tuple[Array, Array, Array]:
+    """`_start` and one step at a third of the cost, which leaves one step in float64."""
+    a32, b32, p32 = lax.optimization_barrier([x.astype(jnp.float32) for x in (a, b, p)])
+    rough = lax.optimization_barrier(jnp.exp(_first_odds(a32, b32, p32)))
+    odds = lax.optimization_barrier(_better_odds(a32, b32, p32, rough))
+    low, high = swap(a > b, a, b)
+    unfit = (
+        (low < 0.01) | (low > 1e9) | (high > 1e30) | (p < 1e-30) | ~(jnp.abs(odds - rough) < rough)
+    )
+    unfit |= (odds < 1e-35) | (odds > 1e35)
+    return lax.cond(
+        (unfit & ~jnp.isnan(p)).any(),
+        lambda: _start(a, b, p),
+        lambda: (odds.astype(p.dtype), p, jnp.zeros_like(p)),
+    )
+
+
+def _solve(a: Array, b: Array, p: Array) -> tuple[Array, Array]:
+    """`odds_at` for 0 < p <= 1/2."""
+    eps = float(jnp.finfo(p.dtype).eps)
+    start, p, beyond = (_start_in_float32 if width(p) == 64 else _start)(a, b, p)
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         steps, _, odds = state
         # The barrier keeps XLA from hoisting dozens of arrays out of the loop.
-        return steps + 1, odds, _better_odds(*lax.optimization_barrier((a, b, p, odds)))
+        first, second, level, odds = lax.optimization_barrier((a, b, p, odds))
+        better = lax.optimization_barrier(_better_odds(first, second, level, odds))
+        size = 1 + jnp.minimum(first, second).astype(jnp.float32)
+        enough = LAST_STEP[width(p)] * jnp.exp(-0.4 * jnp.log(size)).astype(p.dtype) + 4 * eps
+        return steps + 1, jnp.any(jnp.abs(better - odds) > enough * odds), better
 
-    start = jnp.exp(inside)
-    if width(p) == 64:
-        start = _cheaply_better_odds(a, b, p, start)
-    state = jnp.int32(0), jnp.zeros_like(start), start
-    return lax.while_loop(unsettled, improve, state)[2], beyond
+    state = jnp.int32(0), jnp.bool_(True), start
+    return lax.while_loop(lambda state: (state[0] < MAX_STEPS) & state[1], improve, state)[
+        2
+    ], beyond
 
 
 def odds_at(a: Array, b: Array, p: Array, q: Array) -> tuple[Array, Array]:

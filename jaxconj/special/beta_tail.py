@@ -8,12 +8,23 @@ One tail is computed as the density of logit(X) times a ratio, and the other as 
   cancel: the fraction at the edge of that region, carried inward by a power series.
 """
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxconj.special.beta_density import are_shapes, log_density, logit_density
 from jaxconj.special.coefficients import TEMME
-from jaxconj.special.elementwise import carried, elementwise, once, polynomial, swap, width
+from jaxconj.special.elementwise import (
+    Flag,
+    carried,
+    elementwise,
+    once,
+    polynomial,
+    staged,
+    swap,
+    width,
+)
 from jaxconj.special.logarithms import atanh_tail, log_ratio
 from jaxconj.special.normal import mills_ratio
 from jaxconj.special.tails import tail_slope, with_ends
@@ -24,6 +35,12 @@ LARGE_SHAPE = {32: 15, 64: 50}
 NEAR_MEAN = 0.3  # In |a y - b x| / min(a, b).
 
 
+class Tail(NamedTuple):
+    log: Array
+    hazard: Array  # Far out, the logit density over the tail; elsewhere NaN.
+
+
+@staged
 def _fraction(a: Array, b: Array, x: Array, y: Array) -> Array:
     """The lower tail over the logit density, evaluated backward as a pair (top, bottom)."""
     gap = a * y - b * x + 1
@@ -43,6 +60,7 @@ def _fraction(a: Array, b: Array, x: Array, y: Array) -> Array:
     return top * unit / (bottom + top * (outer * gap))
 
 
+@staged
 def _temme(a: Array, b: Array, x: Array, y: Array) -> Array:
     """The lower tail over the logit density, for x at most the mean.
 
@@ -69,6 +87,7 @@ def _temme(a: Array, b: Array, x: Array, y: Array) -> Array:
     return sd * (sums[0] * mills_ratio(u)) + variance * rest
 
 
+@staged
 def _series(a: Array, b: Array, x: Array, edge: Array) -> Array:
     """1 - G(x) / G(edge) where I(x) = x**a G(x), accurate relative to a however small that is.
 
@@ -83,8 +102,8 @@ def _series(a: Array, b: Array, x: Array, edge: Array) -> Array:
     return a * (1 - share) * slope / (1 + a * at_edge)
 
 
-def log_inner_tail(a: Array, b: Array, x: Array, y: Array, upper: Array | bool) -> Array:
-    """`log_tail` for 0 < x < 1."""
+def inner_tail(a: Array, b: Array, x: Array, y: Array, upper: Flag) -> Tail:
+    """The tail for 0 < x < 1."""
     mirrored = a > b
     (a, b), (x, y) = swap(mirrored, a, b), swap(mirrored, x, y)
     edge = once(3 / (b + 14))
@@ -95,7 +114,8 @@ def log_inner_tail(a: Array, b: Array, x: Array, y: Array, upper: Array | bool) 
     oriented = *swap(above, a, b), *swap(above, at, rest)
     central = (a >= LARGE_SHAPE[width(a)]) & (jnp.abs(a * y - b * x) < NEAR_MEAN * a)
     factor, exponent = logit_density(a, b, at, rest)
-    factor *= jnp.where(central, _temme(*oriented), _fraction(*oriented))
+    ratio = jnp.where(central, _temme(*oriented), _fraction(*oriented))
+    factor *= ratio
     tail = factor * jnp.exp(exponent)
 
     # The other tail is (1 - missing) exp(power). Only near the pole is it not just 1 - tail.
@@ -109,15 +129,17 @@ def log_inner_tail(a: Array, b: Array, x: Array, y: Array, upper: Array | bool) 
     offset = jnp.where(direct, jnp.where(at_pole, 0, exponent), power)
     scale = jnp.where(direct, factor, 1 - missing)
     gap = jnp.where(direct, jnp.where(at_pole, other, 1 - factor), missing)
-    return offset - log_ratio(jnp.ones_like(scale), scale, gap)
+    hazard = jnp.where(direct & ~at_pole & (exponent < -4), 1 / ratio, jnp.nan)
+    return Tail(offset - log_ratio(jnp.ones_like(scale), scale, gap), hazard)
 
 
 def _slope_in_x(a: Array, b: Array, x: Array, y: Array, upper: Array) -> Array:
-    return tail_slope(log_density(a, b, x, y), log_tail(a, b, x, y, upper), upper)
+    hazard = inner_tail(a, b, x, y, upper).hazard / (x * y)
+    return tail_slope(log_density(a, b, x, y), log_tail(a, b, x, y, upper), hazard, upper)
 
 
 @elementwise({2: _slope_in_x, 3: carried})
 def log_tail(a: Array, b: Array, x: Array, y: Array, upper: Array) -> Array:
     """log P(X > x) where `upper`, else log P(X <= x), under Beta(a, b), given y = 1 - x."""
-    value = with_ends(log_inner_tail(a, b, x, y, upper), x <= 0, y <= 0, upper)
+    value = with_ends(inner_tail(a, b, x, y, upper).log, x <= 0, y <= 0, upper)
     return jnp.where(are_shapes(a, b) & ~jnp.isnan(x), value, jnp.nan)

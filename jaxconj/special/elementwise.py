@@ -27,6 +27,11 @@ def once(x: Array) -> Array:
     return jax.lax.reduce_precision(x, info.nexp, info.nmant)
 
 
+def inverse_root(x: Array) -> Array:
+    """1 / sqrt(x), in the one spelling that XLA vectorises in float64."""
+    return once(jnp.sqrt(1 / x))
+
+
 def swap(condition: Flag, first: Array, second: Array) -> tuple[Array, Array]:
     return jnp.where(condition, second, first), jnp.where(condition, first, second)
 
@@ -54,6 +59,22 @@ def partial_derivative(kernel: Kernel, index: int) -> Kernel:
     return slope
 
 
+def staged(part: Kernel) -> Kernel:
+    """Marks a long part of a kernel, whose value and derivative then get a loop each.
+
+    A whole kernel's derivative holds more values at once than XLA allows in one loop, and is
+    otherwise cut into hundreds.
+    """
+    function, barrier = jax.custom_jvp(part), jax.lax.optimization_barrier
+
+    @function.defjvp
+    def rule(args: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+        change = jax.jvp(part, *barrier((args, tangents)))[1]
+        return barrier(function(*barrier(args))), barrier(change)
+
+    return function
+
+
 def carried(*args: Array) -> Array:
     """The slope in a complement such as 1 - x: zero, as the slope in x carries both."""
     return jnp.zeros_like(args[0])
@@ -70,12 +91,16 @@ def _aligned(args: Sequence[Array]) -> list[Array]:
     ]
 
 
-def elementwise(slopes: Mapping[int, Kernel] | None = None) -> Callable[[Kernel], Kernel]:
+def elementwise(
+    slopes: Mapping[int, Kernel] | None = None, *, fenced: bool = True
+) -> Callable[[Kernel], Kernel]:
     """Give a kernel derivatives of every order: `slopes` by argument, else forward mode.
 
     Kernels compute every regime and select one. Reverse mode would multiply the discarded
     regimes' NaNs by zero, where forward mode drops them. An element whose value is not
     finite has zero slope, so that masking it out also keeps it out of shared gradients.
+    A result with two consumers would split the kernel into many loops, so it is fenced off,
+    unless the caller will add to it and fence the sum.
     """
 
     def decorate(kernel: Kernel) -> Kernel:
@@ -98,8 +123,7 @@ def elementwise(slopes: Mapping[int, Kernel] | None = None) -> Callable[[Kernel]
         @wraps(kernel)
         def call(*args: Array) -> Array:
             value = function(*_aligned(args))
-            # Without a barrier, a result with two consumers splits the kernel into many loops.
-            return jax.lax.optimization_barrier(value)
+            return jax.lax.optimization_barrier(value) if fenced else value
 
         return call
 

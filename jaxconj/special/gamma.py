@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxconj.special import beta_quantile, beta_tail
-from jaxconj.special.elementwise import elementwise, width
+from jaxconj.special.elementwise import elementwise, inverse_root, width
 from jaxconj.special.logarithms import deviance, log, nearest_power_of_two
 from jaxconj.special.stirling import log_gamma_remainder
 from jaxconj.special.tails import quantile_slopes, shrunk, tail_slope, with_ends
@@ -25,7 +25,7 @@ def is_shape(a: Array) -> Array:
 
 def at_anchor(a: Array) -> tuple[Array, Array]:
     """z**a exp(-z) / Gamma(a) at z = a + 1, as factor * exp(exponent)."""
-    return a * lax.rsqrt(2 * math.pi * (a + 1)), -log_gamma_remainder(a + 1)
+    return a * inverse_root(2 * math.pi * (a + 1)), -log_gamma_remainder(a + 1)
 
 
 @elementwise()
@@ -45,15 +45,23 @@ def _second_shape(scale: Array) -> Array:
     return nearest_power_of_two(large, jnp.ones_like(large))[1]
 
 
-@elementwise({1: lambda a, z, upper: tail_slope(log_density(a, z), log_tail(a, z, upper), upper)})
-def log_tail(a: Array, z: Array, upper: Array) -> Array:
+def _inner_tail(a: Array, z: Array, upper: Array) -> beta_tail.Tail:
     # Near 0 the lower tail is a pure power, so z can move to where z / b does not underflow.
     minute, lift = z < MINUTE[width(z)], LIFT[width(z)]
     b = _second_shape(1 + a + z)
     x = jnp.where(minute, z * lift, z) * (1 / b)
-    value = beta_tail.log_inner_tail(a, b, x, jnp.ones_like(x), upper)
-    value = shrunk(value, jnp.where(minute, a * math.log(lift), 0), upper)
-    value = with_ends(value, z <= 0, z == jnp.inf, upper)
+    tail = beta_tail.inner_tail(a, b, x, jnp.ones_like(x), upper)
+    return tail._replace(log=shrunk(tail.log, jnp.where(minute, a * math.log(lift), 0), upper))
+
+
+def _slope_in_z(a: Array, z: Array, upper: Array) -> Array:
+    hazard = _inner_tail(a, z, upper).hazard / z
+    return tail_slope(log_density(a, z), log_tail(a, z, upper), hazard, upper)
+
+
+@elementwise({1: _slope_in_z})
+def log_tail(a: Array, z: Array, upper: Array) -> Array:
+    value = with_ends(_inner_tail(a, z, upper).log, z <= 0, z == jnp.inf, upper)
     return jnp.where(is_shape(a) & ~jnp.isnan(z), value, jnp.nan)
 
 

@@ -6,10 +6,10 @@ As for the beta-binomial, it is likelihood * prior / posterior at the posterior'
 import math
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxconj.special.elementwise import elementwise, once
-from jaxconj.special.gamma import at_anchor, is_shape
+from jaxconj.special.elementwise import elementwise, inverse_root, once, width
+from jaxconj.special.gamma import is_shape
 from jaxconj.special.logarithms import count_deviance, deviance, log, log_ratio
 from jaxconj.special.normal import LOG_ROOT_TWO_PI
 from jaxconj.special.stirling import digamma_step, log_gamma_remainder
@@ -29,14 +29,15 @@ def _anchor(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array
 def _prior_over_posterior(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array]:
     """The ratio of the densities at the anchor, as top / bottom * exp(exponent)."""
     z, _, surplus = _anchor(a, b, k, t)
-    (top, before), (bottom, after) = at_anchor(a), at_anchor(a + k)
-    return top, bottom, (before - after) - deviance(a, z, -surplus, shift=1)
+    remainders = log_gamma_remainder(a + k + 1) - log_gamma_remainder(a + 1)
+    top = a * jnp.sqrt((a + k + 1) * (1 / (a + 1)))
+    return top, a + k, remainders - deviance(a, z, -surplus, shift=1)
 
 
 def _poisson(k: Array, mean: Array, surplus: Array) -> tuple[Array, Array]:
     """The Poisson mass as factor * exp(exponent), given surplus = k - mean."""
     exponent = -count_deviance(k, mean, surplus) - jnp.where(k > 0, log_gamma_remainder(k), 0)
-    return jnp.where(k > 0, lax.rsqrt(2 * math.pi * k), 1), exponent
+    return jnp.where(k > 0, inverse_root(2 * math.pi * k), 1), exponent
 
 
 def saddle_point(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array]:
@@ -70,12 +71,20 @@ def log_mass(a: Array, b: Array, k: Array, t: Array) -> Array:
     return _checked(jnp.where((k > 0) & (t == 0), -jnp.inf, value), a, b, k, t)
 
 
-@elementwise({0: _slope_in_a, 1: _slope_in_b})
+@elementwise({0: _slope_in_a, 1: _slope_in_b}, fenced=False)
 def log_evidence(a: Array, b: Array, k: Array, t: Array) -> Array:
     """The log mean of rate**k exp(-rate t), for any real k >= 0."""
-    top, bottom, exponent = _prior_over_posterior(a, b, k, t)
-    likelihood = k * log_ratio(a + k + 1, b + t) - _anchor(a, b, k, t)[1]
-    return _checked(log_ratio(top, bottom) + exponent + likelihood, a, b, k, t)
+    after, before = a + k + 1, a + 1
+    # Stirling's formula at both. Float64 has the range to skip a division and a square root.
+    if width(a) == 64:
+        prior, data, shapes = b, t, log_ratio(a * a * after, (a + k) ** 2 * before) / 2
+    else:
+        prior, data = once(b / (b + t)), once(t / (b + t))
+        shapes = log_ratio(a * jnp.sqrt(after / before), a + k)
+    moved = log_ratio(before * (prior + data), after * prior, before * data - k * prior)
+    remainders = log_gamma_remainder(after) - log_gamma_remainder(before)
+    value = k * (log_ratio(after, b + t) - 1) - a * moved + (shapes + remainders)
+    return _checked(value, a, b, k, t)
 
 
 @elementwise({1: lambda k, mean: jnp.where(k > 0, k / mean, 0) - 1})

@@ -50,7 +50,7 @@ def log(x: Array) -> Array:
 
 
 def log1p(x: Array) -> Array:
-    return log_ratio(1 + x, jnp.ones_like(x), x)
+    return log_ratio(1 + once(x), jnp.ones_like(x), once(x))
 
 
 def log1mexp(x: Array) -> Array:

@@ -3,10 +3,10 @@
 import math
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxconj.special.coefficients import MILLS, MILLS_OFFSET
-from jaxconj.special.elementwise import elementwise, once, polynomial, width
+from jaxconj.special.elementwise import elementwise, inverse_root, once, polynomial, width
 from jaxconj.special.logarithms import log, log1p
 from jaxconj.special.tails import quantile_slopes, tail_slope, with_ends
 
@@ -30,7 +30,12 @@ def log_density(z: Array) -> Array:
     return -z * z / 2 - LOG_ROOT_TWO_PI
 
 
-@elementwise({0: lambda z, upper: tail_slope(log_density(z), log_tail(z, upper), upper)})
+def _slope_in_z(z: Array, upper: Array) -> Array:
+    hazard = jnp.where((z < 0) != upper, 1 / mills_ratio(jnp.where(z < 0, -z, z)), jnp.nan)
+    return tail_slope(log_density(z), log_tail(z, upper), hazard, upper)
+
+
+@elementwise({0: _slope_in_z})
 def log_tail(z: Array, upper: Array) -> Array:
     far = log_density(z) + log(mills_ratio(jnp.where(z < 0, -z, z)))
     value = jnp.where((z < 0) != upper, far, log1p(-jnp.exp(far)))
@@ -57,7 +62,5 @@ def quantile(p: Array, q: Array) -> Array:
 def log_noisy_density(gap: Array, scale: Array, inverse_se: Array) -> Array:
     """The log density of a gap of variance scale**2 + se**2, or 0 if se is infinite."""
     ratio = scale * inverse_se
-    wide = ratio > 1  # Divides by the larger part, so that no square overflows.
-    inverse = jnp.where(wide, 1 / scale, inverse_se)
-    inverse *= lax.rsqrt(1 + jnp.where(wide, 1 / ratio, ratio) ** 2)
-    return jnp.where(inverse_se == 0, 0, log_density(gap * inverse) + jnp.log(inverse))
+    inverse = jnp.where(ratio > 1e9, 1 / scale, inverse_se * inverse_root(1 + ratio * ratio))
+    return jnp.where(inverse_se == 0, 0, log_density(gap * inverse) + log(inverse))

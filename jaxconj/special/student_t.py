@@ -1,5 +1,7 @@
 """Student's t distribution, through df / (df + t**2) ~ Beta(df / 2, 1 / 2)."""
 
+import math
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -47,15 +49,24 @@ def log_density(df: Array, t: Array) -> Array:
     return jnp.where(df > 0, value, jnp.nan)
 
 
-@elementwise(
-    {1: lambda df, t, upper: tail_slope(log_density(df, t), log_tail(df, t, upper), upper)}
-)
-def log_tail(df: Array, t: Array, upper: Array) -> Array:
+def _outer_tail(df: Array, t: Array) -> beta_tail.Tail:
+    """The tail away from 0, with the hazard in t."""
     df = _finite_df(df, t)
     ratio, rest = _squared_ratio(df, t)
     x = once(1 / (1 + ratio))
-    both = beta_tail.log_inner_tail(df / 2, jnp.full_like(df, 0.5), x, ratio * x, False)
-    far = jnp.where(ratio == 0, 0, both) - df / 2 * rest + log(jnp.full((), 0.5, t.dtype))
+    both = beta_tail.inner_tail(df / 2, jnp.full_like(df, 0.5), x, ratio * x, False)
+    far = jnp.where(ratio == 0, 0, both.log) - df / 2 * rest - math.log(2)
+    return beta_tail.Tail(far, both.hazard * 2 / jnp.abs(t))
+
+
+def _slope_in_t(df: Array, t: Array, upper: Array) -> Array:
+    hazard = jnp.where((t < 0) != upper, _outer_tail(df, t).hazard, jnp.nan)
+    return tail_slope(log_density(df, t), log_tail(df, t, upper), hazard, upper)
+
+
+@elementwise({1: _slope_in_t})
+def log_tail(df: Array, t: Array, upper: Array) -> Array:
+    far = _outer_tail(df, t).log
     value = jnp.where((t < 0) != upper, far, log1p(-jnp.exp(far)))
     value = with_ends(value, t == -jnp.inf, t == jnp.inf, upper)
     return jnp.where((df > 0) & ~jnp.isnan(t), value, jnp.nan)

@@ -9,9 +9,9 @@ from jaxconj.special.elementwise import Kernel, carried, partial_derivative
 from jaxconj.special.logarithms import log
 
 
-def tail_slope(log_density: Array, log_tail: Array, upper: Array) -> Array:
-    """The derivative of any log tail in its argument."""
-    slope = jnp.exp(log_density - log_tail)
+def tail_slope(log_density: Array, log_tail: Array, hazard: Array, upper: Array) -> Array:
+    """The derivative of a log tail. Far out the two logs cancel, so a `hazard` is preferred."""
+    slope = jnp.where(jnp.isfinite(hazard), hazard, jnp.exp(log_density - log_tail))
     return jnp.where(upper, -slope, slope)
 
 

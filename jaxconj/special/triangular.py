@@ -4,11 +4,17 @@ Loops run over columns and vectorise over groups, where LAPACK would be called o
 They serve NumPy arrays too, so that constructors can factor before they round.
 """
 
+from functools import reduce
+from operator import add
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from jaxconj.special.elementwise import once
+
+UNROLLED = 400  # Rows times columns squared; past it, compiling would take many seconds.
 
 
 def _library(x: Array) -> Any:
@@ -31,14 +37,15 @@ def has_full_rank(root: Array) -> Array:
 
 
 def times(root: Array, vector: Array) -> Array:
-    return (root * vector[..., None, :]).sum(-1)
+    return reduce(add, (root[..., j] * vector[..., j, None] for j in range(root.shape[-1])))
 
 
 def _root_and_inverse(square: Array) -> tuple[Array, Array]:
     """Both are 0, with finite derivatives, for a square that is not positive."""
     xp = _library(square)
-    root = xp.sqrt(xp.where(square <= 0, 1, square))
-    return xp.where(square <= 0, 0, root), xp.where(square <= 0, 0, 1 / root)
+    inverse = xp.sqrt(1 / xp.where(square <= 0, 1, square))
+    inverse = xp.where(square <= 0, 0, inverse if xp is np else once(inverse))
+    return square * inverse, inverse
 
 
 def factor(matrix: Array) -> Array:
@@ -55,27 +62,46 @@ def factor(matrix: Array) -> Array:
     return xp.stack(rows, -2)
 
 
-def absorb(root: Array, rows: Array) -> tuple[Array, Array]:
-    """The factor of R'R + rows'rows, and what each squared diagonal entry gained.
+def columns_of(*matrices: Array) -> list[list[Array]]:
+    """The columns of matrices set one above another, each left in its parts to spare a copy."""
+    return [[matrix[..., j] for matrix in matrices] for j in range(matrices[0].shape[-1])]
+
+
+def _blocks(column: list[Array], size: int) -> list[Array]:
+    """A column's parts with the row first or, if rows are few, its entries, so that all fuses."""
+    if 0 < sum(part.shape[-1] for part in column) * size**2 <= UNROLLED:
+        return [part[..., i] for part in column for i in range(part.shape[-1])]
+    return [_library(part).moveaxis(part, -1, 0) for part in column]
+
+
+def absorb(root: Array, columns: list[list[Array]]) -> tuple[Array, list[Array]]:
+    """The factor of R'R + X'X, given the columns of X, and what each squared diagonal entry gained.
 
     Householder reflections, so that accuracy follows the condition of R and not of R'R.
     """
-    xp, size = _library(root), root.shape[-1]
+    xp, columns = _library(root), [_blocks(column, len(columns)) for column in columns]
+    row_axes = tuple(range(columns[0][0].ndim - (root.ndim - 2)))
+
+    def dot(first: list[Array], second: list[Array]) -> Array:
+        return reduce(add, ((x * y).sum(row_axes) for x, y in zip(first, second, strict=True)))
+
     factored, gains = [], []
-    for j in range(size):
-        head, column, rows = root[..., j, j], rows[..., 0], rows[..., 1:]
-        gain = (column * column).sum(-1)
+    for j, column in enumerate(columns):
+        head, gain = root[..., j, j], dot(column, column)
         norm, inverse = _root_and_inverse(head * head + gain)
-        before, overlap = root[..., j, j + 1 :], (column[..., None] * rows).sum(-2)
-        after = xp.where(
-            norm[..., None] == 0, before, (head[..., None] * before + overlap) * inverse[..., None]
-        )
-        pull = (before + after) / xp.where(norm == 0, 1, head + norm)[..., None]
-        rows = rows - column[..., None] * pull[..., None, :]
-        zeros = xp.zeros((*norm.shape, j), norm.dtype)
-        factored.append(xp.concatenate([zeros, norm[..., None], after], -1))
+        reach = 1 / xp.where(norm == 0, 1, head + norm)
+        reach = reach if xp is np else once(reach)
+        row = [xp.zeros_like(norm)] * j + [norm]
+        for k in range(j + 1, len(columns)):
+            before = root[..., j, k]
+            row.append(
+                xp.where(norm == 0, before, (head * before + dot(column, columns[k])) * inverse)
+            )
+            pull = xp.expand_dims((before + row[-1]) * reach, row_axes)
+            columns[k] = [y - x * pull for x, y in zip(column, columns[k], strict=True)]
+        factored.append(xp.stack(row, -1))
         gains.append(gain)
-    return xp.stack(factored, -2), xp.stack(gains, -1)
+    return xp.stack(factored, -2), gains
 
 
 def solve(root: Array, vector: Array) -> Array:

@@ -16,7 +16,7 @@ from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.point import Point
 from jaxconj.distributions.searched import Searched
 from jaxconj.special.elementwise import Flag
-from jaxconj.special.log_sums import log_normalise, log_sum
+from jaxconj.special.log_sums import RunningLogSum, log_normalise
 
 MAX_COMPONENTS = 10_000
 
@@ -38,6 +38,12 @@ def checked_log_weights(weights: Numbers, count: int, dtype: Any) -> Array:
     logs = xp.log(xp.where(weights > 0, weights, 1)) - xp.log(total)[..., None]
     logs = xp.where(valid[..., None], xp.where(weights > 0, logs, -xp.inf), xp.nan)
     return jnp.asarray(logs, dtype)
+
+
+def _log_term(log_weight: Array, log_value: Array) -> Array:
+    """Their sum, where a weight of 0 beats any value and a NaN value leaves its weight alone."""
+    log_weight = jnp.where(jnp.isnan(log_value), lax.stop_gradient(log_weight), log_weight)
+    return log_weight + jnp.where(log_weight == -jnp.inf, 0, log_value)
 
 
 class Mixture(Searched):
@@ -138,13 +144,28 @@ class Mixture(Searched):
             jnp.exp(log_weights) * jnp.where(log_weights == -jnp.inf, 0, results), axis=0
         )
 
-    def _log_terms(self, function: Callable[[Any], Array]) -> Array:
-        log_weights, results = self._by_component(function)
-        log_weights = jnp.where(jnp.isnan(results), lax.stop_gradient(log_weights), log_weights)
-        return log_weights + jnp.where(log_weights == -jnp.inf, 0, results)
+    def _log_average(self, function: Callable[[Any], Array], shape: Shape, dtype: Any) -> Array:
+        """The log of the weighted mean of exp(function), with no array for all components."""
 
-    def _log_average(self, function: Callable[[Any], Array]) -> Array:
-        return log_sum(self._log_terms(function))
+        def add(
+            running: RunningLogSum, part: tuple[Array, Distribution]
+        ) -> tuple[RunningLogSum, None]:
+            log_weight = jnp.broadcast_to(part[0], shape).astype(dtype)
+            return running.add(_log_term(log_weight, function(part[1]))), None
+
+        running, start = RunningLogSum.empty(shape, dtype), 0
+        for stack in self.stacks:
+            stop = start + jax.tree.leaves(stack)[0].shape[-1]
+            parts = jax.tree.map(
+                lambda x: jnp.moveaxis(x, -1, 0), (self.log_weights[..., start:stop], stack)
+            )
+            running, start = lax.scan(add, running, parts)[0], stop
+        return running.value()
+
+    def _log_average_at(self, method: str, x: Complemented, *args: Flag) -> Array:
+        return self._log_average(
+            lambda part: getattr(part, method)(x, *args), self._shape_with(x), x.value.dtype
+        )
 
     def _map(self, function: Callable[[Any], Distribution]) -> "Mixture":
         """The same weights on the function of each component."""
@@ -159,8 +180,8 @@ class Mixture(Searched):
         change: Callable[[Any], Distribution],
         log_factor: Callable[[Any], Array],
     ) -> "Mixture":
-        fields = log_normalise(self._log_terms(log_factor)), tuple(self._by_stack(change))
-        return Mixture._unchecked(*jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), fields))
+        log_weights = jnp.moveaxis(log_normalise(_log_term(*self._by_component(log_factor))), 0, -1)
+        return Mixture._unchecked(log_weights, self._map(change).stacks)
 
     def _mean(self) -> Array:
         return self._average(lambda part: part._mean())
@@ -171,14 +192,14 @@ class Mixture(Searched):
         return jnp.where(jnp.isinf(mean), jnp.inf, variance)
 
     def _log_mass(self, x: Complemented) -> Array:
-        return self._log_average(lambda part: part._log_mass(x))
+        return self._log_average_at("_log_mass", x)
 
     def _log_prob(self, x: Complemented) -> Array:
         mass = self._log_mass(x)
-        return jnp.where(mass > -jnp.inf, mass, self._log_average(lambda part: part._log_prob(x)))
+        return jnp.where(mass > -jnp.inf, mass, self._log_average_at("_log_prob", x))
 
     def _log_tail(self, x: Complemented, upper: Flag) -> Array:
-        tail = self._log_average(lambda part: part._log_tail(x, upper))
+        tail = self._log_average_at("_log_tail", x, upper)
         return tail - lax.stop_gradient(jnp.where(tail > 0, tail, 0))  # Weights are rounded.
 
     @property

@@ -61,13 +61,6 @@ class NormalInverseWishart(Distribution):
             df, self.loc, self.scatter_root * scale[..., None, None]
         )
 
-    def _bartlett(self) -> tuple[Array, Array]:
-        """For each coordinate j: j / 2, and the gamma shape (df - j) / 2 of Bartlett's factors."""
-        halves = jnp.broadcast_to(
-            jnp.arange(self.loc.shape[-1], dtype=self.df.dtype) / 2, self.loc.shape
-        )
-        return halves, self.df[..., None] / 2 - halves
-
     def _is_proper(self) -> Array:
         enough = (self.strength > 0) & (self.df > self.loc.shape[-1] - 1)
         return enough & triangular.has_full_rank(self.scatter_root)
@@ -98,7 +91,9 @@ class NormalInverseWishart(Distribution):
         )
         given = normal.log_density(z) - log_root + jnp.log(own.strength)[..., None] / 2
 
-        halves, shapes = own._bartlett()
+        # The covariance, by the independent factors of Bartlett's decomposition.
+        halves = jnp.broadcast_to(jnp.arange(size, dtype=z.dtype) / 2, z.shape)
+        shapes = own.df[..., None] / 2 - halves
         factors = triangular.solve_transposed(root[..., None, :, :], own.scatter_root) ** 2 / 2
         squares = triangular.diagonal(factors)
         wishart = (

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxconj.batch.checks import Numbers
@@ -14,7 +15,7 @@ from jaxconj.distributions.continuous.beta import Beta
 from jaxconj.distributions.discrete.beta_binomial import BetaBinomial
 from jaxconj.distributions.discrete.binomial import Binomial
 from jaxconj.distributions.point import Point
-from jaxconj.likelihoods.base import FittableData
+from jaxconj.likelihoods.fittable import FittableData
 from jaxconj.likelihoods.predictive import predictive
 from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.special import beta_binomial, binomial
@@ -92,8 +93,7 @@ class BinomialData(FittableData):
         return beta_binomial.fitting_scores(prior.alpha, prior.beta, self.successes, self.failures)
 
     def _location(self, concentration: Array) -> Array:
-        weights = (concentration + 1) / (concentration + self.trials)
-        k, f = ((weights * x).sum() + TRACE_COUNT for x in (self.successes, self.failures))
+        k, f = (x + TRACE_COUNT for x in self._weighted_total(concentration)._values())
         return namespace(k).log(k / f)
 
     def _is_extreme(self) -> Array:
@@ -103,5 +103,24 @@ class BinomialData(FittableData):
         most = self.successes.max(), self.failures.max()
         return self._is_extreme() & (most[0] * most[1] > 1)
 
-    def _reference_posterior(self, share: Array) -> Beta:
-        return Beta._unchecked(*(0.5 + share * x.sum() for x in (self.successes, self.failures)))
+    @staticmethod
+    def _prior_about(means: Beta, concentration: Array) -> tuple[Beta, Complemented]:
+        centre = Complemented(*(x / (means.alpha + means.beta) for x in (means.alpha, means.beta)))
+        return Beta._unchecked(
+            concentration * centre.value, concentration * centre.complement
+        ), centre
+
+    def _averaged_posterior(self, weights: Array, concentrations: Array, means: Beta) -> Beta:
+        priors, size = (
+            self._prior_about(means, concentrations)[0],
+            concentrations + self.trials[None],
+        )
+        rates = (priors.alpha + self.successes[None]) / size
+        rests = (priors.beta + self.failures[None]) / size
+        rate, rest = (weights * rates).sum(0), (weights * rests).sum(0)
+        doubt = (concentrations / size) ** 2 * means._variance()
+        moved = jnp.where(rate[None] < 0.5, rates - rate[None], rests - rest[None])
+        # The variance and what it leaves of rate * rest are summed apart, as either may be tiny.
+        within = (rates * rests - doubt) / (size + 1)
+        matched = (weights * within * size).sum(0) / (weights * (within + doubt + moved**2)).sum(0)
+        return Beta._unchecked(rate * matched, rest * matched)

@@ -18,6 +18,7 @@ from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.pairs.normal import pooled_mean
 from jaxconj.special import gamma_poisson, triangular
+from jaxconj.special.logarithms import log1p
 from jaxconj.special.normal import LOG_ROOT_TWO_PI
 
 
@@ -71,16 +72,20 @@ class MultivariateNormalData(Data):
     def _require_parameter(self, value: Array) -> None:
         self._predictive(Point._unchecked(value, 1 - value, 2))
 
-    def _about(self, centre: Array, weight: Array) -> Array:
+    def _about(self, centre: Array, weight: Array) -> tuple[Array, Array]:
         """Rows whose outer products sum to the scatter plus `weight` times that of mean - centre."""
         root = jnp.where(weight == 0, 0, jnp.sqrt(jnp.where(weight == 0, 1, weight)))
         gap = root[..., None] * (self.mean - centre)
-        return jnp.concatenate([self.scatter_root, gap[..., None, :]], -2)
+        return self.scatter_root, gap[..., None, :]
 
-    def _joined(self, weight: Array, centre: Array, root: Array) -> tuple[Array, Array, Array]:
+    def _joined(
+        self, weight: Array, centre: Array, root: Array
+    ) -> tuple[Array, Array, list[Array]]:
         """The mean and `absorb`'s results, on joining `weight` vectors of this mean and scatter."""
         mean, cross = pooled_mean(weight[..., None], centre, self.count[..., None], self.mean)
-        return mean, *triangular.absorb(root, self._about(centre, cross[..., 0]))
+        return mean, *triangular.absorb(
+            root, triangular.columns_of(*self._about(centre, cross[..., 0]))
+        )
 
     def _pool(self, other: Self) -> Self:
         mean, root, _ = self._joined(other.count, other.mean, other.scatter_root)
@@ -95,14 +100,18 @@ class MultivariateNormalData(Data):
     def _log_marginal(self, prior: NormalInverseWishart) -> Array:
         # Each coordinate is a regression on those before it.
         gains = self._joined(prior.strength, prior.loc, prior.scatter_root)[2]
-        (halves, shapes), squares = prior._bartlett(), triangular.diagonal(prior.scatter_root) ** 2
-        parts = gamma_poisson.log_normal_evidence(shapes, squares / 2, self.count[..., None], gains)
-        parts -= halves * jnp.log1p(gains / squares)
-        return parts.sum(-1) - gains.shape[-1] / 2 * jnp.log1p(self.count / prior.strength)
+        total = -len(gains) / 2 * log1p(self.count / prior.strength)
+        for j, gain in enumerate(gains):
+            square = prior.scatter_root[..., j, j] ** 2
+            total += gamma_poisson.log_normal_evidence(
+                (prior.df - j) / 2, square / 2, self.count, gain
+            )
+            total -= j / 2 * log1p(gain / square)
+        return total
 
     def _log_likelihood(self, parameter: Complemented) -> Array:
         root = triangular.factor(parameter.value[..., 1:, :])
-        rows = self._about(parameter.value[..., 0, :], self.count)
+        rows = jnp.concatenate(self._about(parameter.value[..., 0, :], self.count), -2)
         squares = (triangular.solve_transposed(root[..., None, :, :], rows) ** 2).sum((-2, -1))
         return -squares / 2 - self.count * (
             jnp.log(triangular.diagonal(root)) + LOG_ROOT_TWO_PI

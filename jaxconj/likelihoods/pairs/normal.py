@@ -22,6 +22,7 @@ from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData
 from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.special import gamma_poisson
 from jaxconj.special.elementwise import swap
+from jaxconj.special.logarithms import log1p
 
 
 class _Moments(Data):
@@ -76,7 +77,7 @@ class _Moments(Data):
     def _log_marginal(self, prior: NormalGamma) -> Array:
         squares = self._joined(prior.strength, prior.loc)[1]
         evidence = gamma_poisson.log_normal_evidence(prior.shape, prior.rate, self.count, squares)
-        return evidence - jnp.log1p(self.count / prior.strength) / 2 + self._log_jacobian()
+        return evidence - log1p(self.count / prior.strength) / 2 + self._log_jacobian()
 
     def _log_likelihood(self, parameter: Complemented) -> Array:
         mean, precision = jnp.moveaxis(parameter.value, -1, 0)

@@ -19,6 +19,7 @@ from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData
 from jaxconj.likelihoods.predictive import with_design
 from jaxconj.special import gamma_poisson, triangular
+from jaxconj.special.logarithms import log1p
 
 
 class RegressionData(Data):
@@ -46,7 +47,7 @@ class RegressionData(Data):
             )
         xp, size = namespace(x), x.shape[-1] + 1
         empty = xp.zeros((*fields.shape, size, size), x.dtype)
-        root = triangular.absorb(empty, xp.concatenate([x, y[..., None]], -1))[0]
+        root = triangular.absorb(empty, [*triangular.columns_of(x), [y]])[0]
         self._store(*fields.finish(np.array(y.shape[-1]), root, ranks=[0, 2]))
 
     @classmethod
@@ -66,7 +67,8 @@ class RegressionData(Data):
         # Products are summed about the mean, which then joins them as one more row.
         count, mean, scatter = rows.moments(rows.xp.concatenate([x, y[:, None]], -1))
         root = triangular.absorb(
-            triangular.factor(scatter), (count[..., None] ** 0.5 * mean)[..., None, :]
+            triangular.factor(scatter),
+            triangular.columns_of((count[..., None] ** 0.5 * mean)[..., None, :]),
         )[0]
         return cls._unchecked(*rows.finish(count, root, ranks=[0, 2]))
 
@@ -83,33 +85,34 @@ class RegressionData(Data):
 
     def _pool(self, other: Self) -> Self:
         return self._unchecked(
-            self.count + other.count, triangular.absorb(self.root, other.root)[0]
+            self.count + other.count,
+            triangular.absorb(self.root, triangular.columns_of(other.root))[0],
         )
 
     def _residuals(self, coefficients: Array) -> Array:
         return self.root[..., -1] - triangular.times(self.root[..., :-1], coefficients)
 
-    def _joined(self, prior: MultivariateNormalGamma) -> tuple[Array, Array]:
+    def _joined(self, prior: MultivariateNormalGamma) -> tuple[Array, list[Array]]:
         """`absorb`'s results for the regression, with the prior, of what its mean leaves."""
-        rows = jnp.concatenate([self.root[..., :-1], self._residuals(prior.loc)[..., None]], -1)
+        columns = [*triangular.columns_of(self.root)[:-1], [self._residuals(prior.loc)]]
         padding = [(0, 0)] * len(self.batch_shape) + [(0, 1), (0, 1)]
-        return triangular.absorb(jnp.pad(prior.strength_root, padding), rows)
+        return triangular.absorb(jnp.pad(prior.strength_root, padding), columns)
 
     def _update(self, prior: MultivariateNormalGamma) -> MultivariateNormalGamma:
         root, gains = self._joined(prior)
         loc = prior.loc + triangular.solve(root[..., :-1, :-1], root[..., :-1, -1])
         return MultivariateNormalGamma._unchecked(
-            loc, root[..., :-1, :-1], prior.shape + self.count / 2, prior.rate + gains[..., -1] / 2
+            loc, root[..., :-1, :-1], prior.shape + self.count / 2, prior.rate + gains[-1] / 2
         )
 
     def _log_marginal(self, prior: MultivariateNormalGamma) -> Array:
-        gains = self._joined(prior)[1]
-        evidence = gamma_poisson.log_normal_evidence(
-            prior.shape, prior.rate, self.count, gains[..., -1]
+        *gains, squares = self._joined(prior)[1]
+        volume = sum(
+            log1p(gain / prior.strength_root[..., j, j] ** 2) for j, gain in enumerate(gains)
         )
         return (
-            evidence
-            - jnp.log1p(gains[..., :-1] / triangular.diagonal(prior.strength_root) ** 2).sum(-1) / 2
+            gamma_poisson.log_normal_evidence(prior.shape, prior.rate, self.count, squares)
+            - volume / 2
         )
 
     def _log_likelihood(self, parameter: Complemented) -> Array:
