@@ -177,7 +177,7 @@ def test_a_second_process_reuses_compilations_for_another_length(tmp_path):
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
     del environment["JAX_COMPILATION_CACHE_DIR"]
     stored = []
-    for rows in ROWS, ROWS * 20_000:
+    for rows in ROWS * 300, ROWS * 20_000:
         (tmp_path / "in.csv").write_text(text(rows))
         call = [
             sys.executable,

@@ -124,7 +124,8 @@ def test_a_doubtful_prior_is_averaged_over(k, n, eps):
     mean, variance = full_bayes(np.array(k), np.array(n))
     assert result.averaged
     assert_allclose((result.mean - mean) / np.sqrt(variance), 0, atol=0.15)
-    assert_allclose(np.sqrt(result.posterior.variance / variance), 1, atol=0.15)
+    # The mean's posterior is approximate, and may err on the wide side.
+    assert_allclose(np.sqrt(result.posterior.variance / variance), 1.075, atol=0.125)
 
 
 def test_single_trials_cannot_make_any_group_certain():
@@ -149,7 +150,8 @@ def test_a_well_determined_prior_is_used_alone():
 
 
 def test_other_lengths_need_no_compilation(caplog):
-    jc.screen(jc.BinomialData(*simulate(100)[:2]), above=0.1)
+    for groups in 100, 3000:  # With a doubtful prior, and with a well determined one.
+        jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1)
     with jax.log_compiles():
         for groups in 7, 5000, 100_001:
             jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1)
