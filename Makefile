@@ -20,8 +20,9 @@ lint: $(VENV)/lint.installed
 	$(BIN)/mypy
 
 bench: $(VENV)/bench.installed
-	$(BIN)/python benchmarks/binomial.py
-	$(BIN)/python benchmarks/scaling.py
+	status=0; for name in binomial pairs scaling calibration; do \
+		$(BIN)/python benchmarks/$$name.py || status=1; echo; \
+	done; exit $$status
 
 coefficients: $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/python scripts/make_coefficients.py > jaxconj/special/coefficients.py

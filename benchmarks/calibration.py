@@ -1,4 +1,4 @@
-"""Coverage and false discoveries of the default screen and, in brackets, of the best prior alone."""
+"""Coverage and false discoveries of the default screen (and of the best prior alone)."""
 
 import jax
 import numpy as np

@@ -1,5 +1,7 @@
 """Small inputs that broke other libraries. The values are from mpmath."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,14 @@ import jaxconj as jc
 from jaxconj import Beta, BinomialData, Gamma, PoissonData, StudentT, log_marginal, update
 
 CASES = {
+    "a predictive next to 1": (
+        lambda: jc.predictive(jc.Point(1 - 2.0**-30), BinomialData, trials=1024).log_prob(1023),
+        -20 * np.log(2) + 1023 * np.log1p(-(2.0**-30)),
+    ),
+    "a density far below a huge shape": (
+        lambda: Gamma(2.0**30, 1).log_prob(2.0**-110),
+        -(2.0**30 - 1) * 110 * np.log(2) - math.lgamma(2.0**30),
+    ),
     "a rate next to 1": (
         lambda: log_marginal(jc.Point(1 - 2.0**-30), BinomialData(2**30, 2**30)),
         -1.0000000004656613,

@@ -16,6 +16,11 @@ def data():
 
 
 BAD = [
+    (
+        "event_rank=1",
+        lambda: jc.update(Mixture([Point([0.5, 0.5])] * 2), jc.MultinomialData([1, 2])),
+    ),
+    ("df is 0.015625", lambda: jc.elicit(jc.StudentT, probs=[0.1, 0.9], values=[1, 2], df=2**-6)),
     ("exposure[1] is 0, but must be positive where", lambda: jc.PoissonData([0, 3], 0)),
     ("sum_sq_dev is 2, but must be 0 where count", lambda: jc.NormalData(1, 0, 2)),
     ("counts[1, 0] is -1", lambda: jc.MultinomialData([[1, 2], [-1, 2]])),

@@ -5,7 +5,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import jaxconj as jc
 
@@ -87,3 +87,25 @@ def test_a_half_normal_prior_on_a_rate(x64):
     )
     with pytest.raises(jc.InputError, match="lower end is -inf"):
         jc.update(jc.Normal(0, 1), jc.PoissonData(0, 2))
+
+
+def test_counts_whose_likelihood_overflows_far_from_its_peak(eps):
+    count, exposure = np.array([10, 10_000, 5, 3]), np.array([1e4, 1, 1e-3, 1e12])
+    t = np.linspace(-40, 15, 200_001)[:, None]
+    logs = stats.poisson.logpmf(count, np.exp(t) * exposure) + stats.norm.logpdf(t)
+    got = jc.log_marginal(jc.LogScale(jc.Normal(0, 1)), jc.PoissonData(count, exposure))
+    assert_allclose(
+        got, special.logsumexp(logs, 0) + np.log(55 / 200_000), rtol=max(64 * eps, 1e-11)
+    )
+
+
+def test_a_truncated_posterior_pressed_against_its_bound():
+    posterior = jc.update(jc.Truncated(jc.Beta(1, 1), 0, 0.5), jc.BinomialData(900_000, 10**6))
+    assert_allclose(posterior.mean, 0.5 - 1 / 1.6e6, rtol=4 * np.finfo(np.float32).eps)
+
+
+def test_a_narrow_interval_null_under_a_wide_prior():
+    prior = jc.Truncated(jc.Normal(0, [1, 1e3, 1e6]), -1e-3, 1e-3)
+    assert_allclose(
+        jc.log_marginal(prior, jc.NormalMeanData(0, 1)), stats.norm.logpdf(0), atol=1e-5
+    )

@@ -23,6 +23,11 @@ def test_elicit_recovers_a_prior_from_its_quantiles(family, peer, eps):
     assert_allclose(jax.tree.leaves(prior), [a, b], rtol=max(2**15 * eps, 1e-9))
 
 
+def test_elicit_a_very_narrow_prior():
+    prior = jc.elicit(jc.Gamma, probs=np.tile([0.025, 0.975], (200, 1)), values=[1, 1 + 2**-13])
+    assert_allclose(prior.shape, (2 * 1.96 * 2**13) ** 2, rtol=0.02)
+
+
 def test_elicit_is_differentiable(x64):
     def shape(high):
         return jc.elicit(jc.Gamma, probs=[0.5, 0.9], values=[1.0, high]).shape

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +34,8 @@ def test_examples_in_the_docs(page):
     text = page.read_text().replace("```", "")
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
-    assert doctest.DocTestRunner(optionflags=flags).run(test).failed == 0
+    with np.printoptions(precision=3):
+        assert doctest.DocTestRunner(optionflags=flags).run(test).failed == 0
 
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])

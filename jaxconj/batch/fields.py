@@ -78,7 +78,7 @@ class Fields:
         ]
 
     def root(self, field: str, matrix: Any, *, definite: bool) -> Any:
-        """The triangular factor of a matrix, which must be symmetric and positive (semi-)definite."""
+        """The triangular factor of a matrix that must be symmetric and positive."""
         root, scale = triangular.factor(matrix), abs(triangular.diagonal(matrix)) ** 0.5
         slack = 1e-3 * scale[..., :, None] * scale[..., None, :]
         holds = abs(triangular.gram(root) - matrix) <= slack

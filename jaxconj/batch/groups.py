@@ -145,7 +145,7 @@ def run(job: Callable[..., T], *args: Any) -> T:
 
 
 def map_groups(kind: type[Groups[Any]], function: Callable[..., T], *batches: Batch) -> T:
-    """function(*batches), which is jitted and groupwise, for batches of any shapes that broadcast."""
+    """function(*batches), jitted and groupwise, for batches of any shapes that broadcast."""
     shape = jnp.broadcast_shapes(*(batch.batch_shape for batch in batches))
     if not shape:
         return function(*batches)

@@ -99,7 +99,7 @@ class Batch(Record):
         return jax.tree.map(select, self)
 
     def _shield(self, bad: Array) -> Self:
-        """Unchanged, but no derivative passes through bad groups, whose NaN would reach the rest."""
+        """Unchanged, but with no derivative in bad groups, whose NaN would reach the rest."""
 
         def shield(x: Array) -> Array:
             return jnp.where(

@@ -124,7 +124,8 @@ def run(args: argparse.Namespace) -> None:
             _note(f"{long:,} rows span several lines inside quotes; check that no quote is stray")
         if args.output and (guarded := write_table(table, by_column, results, args.output)):
             _note(
-                f"in {guarded:,} rows an apostrophe now keeps a cell from running as a formula; Parquet needs none"
+                f"in {guarded:,} rows an apostrophe now keeps a cell from running as a "
+                "formula; Parquet needs none"
             )
 
         has_data = counts["trials"] > 0

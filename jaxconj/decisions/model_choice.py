@@ -41,7 +41,7 @@ def _weigh(log_weights: Array, evidence: list[Array]) -> ModelChoice:
 
 
 def choose_model(hypotheses: Sequence[Prior], data: Data, weights: Numbers = None) -> ModelChoice:
-    """The posterior probability and odds of each hypothesis, given its prior weight (equal by default).
+    """The posterior probability and odds of each hypothesis; prior weights default to equal.
 
     A hypothesis is any proper prior: a Point, a family, a Truncated one or a Mixture.
     """

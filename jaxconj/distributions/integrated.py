@@ -105,20 +105,18 @@ class Integrated(ScalarDistribution):
         return log_sum(jnp.stack([inner, outer]))
 
     def _origin(self) -> Complemented:
-        centre = lax.stop_gradient(self)._landmarks()[0].centre
-        return Complemented.at(centre if self._domain is Domain.REAL else jnp.zeros_like(centre))
+        own = lax.stop_gradient(self)
+        return Complemented.at(jnp.clip(own._landmarks()[1][0].value, *own._bounds()))
 
     def _integrated_mean(self) -> Array:
         def about(_: int, origin: Array) -> Array:
             origin = lax.stop_gradient(origin)
             mass, moment = self._log_moments(Complemented.at(origin), (0, 1))
             below, above = jnp.exp(moment - log_sum(mass)[None])
-            return origin + (above - below)
+            return jnp.clip(origin + (above - below), *self._bounds())
 
-        # On the reals the first origin may be far from the mass, and its error would show.
-        return lax.fori_loop(
-            0, 2 if self._domain is Domain.REAL else 1, about, self._origin().value
-        )
+        # The error is relative to the distance from the origin, so the first mean is the next one.
+        return lax.fori_loop(0, 2, about, self._origin().value)
 
     def _integrated_variance(self) -> Array:
         mean = Complemented.at(self._integrated_mean())

@@ -106,7 +106,8 @@ def proper(prior: Prior, data: Data) -> tuple[Prior, Shape]:
     prior, shape = paired(prior, data)
     if isinstance(prior, Reference) and not isinstance(prior, data._proper_references):
         raise InputError(
-            f"{prior} is improper for {type(data).__name__}, so it has no marginal likelihood and no Bayes factor"
+            f"{prior} is improper for {type(data).__name__}, "
+            "so it has no marginal likelihood and no Bayes factor"
         )
     return prior, shape
 

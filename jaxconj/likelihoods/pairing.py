@@ -22,7 +22,7 @@ def check_data(data: Data) -> None:
         raise TypeError(f"data must be of a type such as BinomialData, not {type(data).__name__}")
 
 
-def wrong_prior(prior: object, data_type: type[Data]) -> TypeError:
+def _wrong_prior(prior: object, data_type: type[Data]) -> TypeError:
     given = f"the class {prior.__name__}" if isinstance(prior, type) else type(prior).__name__
     family = data_type._families[0].__name__
     return TypeError(
@@ -39,22 +39,35 @@ def _leaves(prior: Distribution) -> list[Distribution]:
     )
 
 
+def require_rank(prior: Distribution, data_type: type[Data]) -> None:
+    """A mixture of points alone has already taken their last axes for a batch."""
+    rank = data_type._parameter.rank
+    if (
+        isinstance(prior, Mixture)
+        and len(prior.event_shape) < rank
+        and all(isinstance(part, Point) for part in _leaves(prior))
+    ):
+        raise InputError(f"in a mixture of points alone, give each Point event_rank={rank}")
+
+
 def _check_part(part: Any, data: Data) -> None:
     if isinstance(part, NumericalPosterior):
         if type(part.data) is not type(data):
             raise TypeError(
-                f"a posterior from {type(part.data).__name__} cannot be updated on {type(data).__name__}"
+                f"a posterior from {type(part.data).__name__} cannot be updated "
+                f"on {type(data).__name__}"
             )
     elif isinstance(part, (Point, *data._families)):
         return
     elif data._domain and isinstance(part, ScalarDistribution) and not part._is_discrete:
         low, high = (numbers("prior", end) for end in part._bounds())
         least, most = data._domain.value
-        advice = f"within the parameter's range, from {least:g} to {most:g} (see Truncated, LogScale and LogitScale)"
+        advice = f"within the parameter's range, from {least:g} to {most:g}"
+        advice += " (see Truncated, LogScale and LogitScale)"
         require("the prior's lower end", low, ~(low < least), advice)
         require("the prior's upper end", high, ~(high > most), advice)
     else:
-        raise wrong_prior(part, type(data))
+        raise _wrong_prior(part, type(data))
 
 
 def _check_points(prior: Distribution, data: Data, stacked: int = 0) -> None:
@@ -74,9 +87,10 @@ def paired(prior: Prior, data: Data) -> tuple[Prior, Shape]:
     if isinstance(prior, Reference):
         return prior, data.batch_shape
     if not isinstance(prior, Distribution):
-        raise wrong_prior(prior, type(data))
+        raise _wrong_prior(prior, type(data))
     if isinstance(prior, Point):
         prior = prior._with_rank(data._parameter.rank)
+    require_rank(prior, type(data))
     parts = _leaves(prior)
     for part in parts:
         _check_part(part, data)
@@ -84,11 +98,12 @@ def paired(prior: Prior, data: Data) -> tuple[Prior, Shape]:
         on_variance = {isinstance(getattr(part, "base", part), InverseGamma) for part in parts}
         if len(on_variance) > 1:
             raise TypeError(
-                "an InverseGamma is a prior on the variance, and the other components on the precision"
+                "an InverseGamma is a prior on the variance, but other components on the precision"
             )
     if prior.event_shape != data._parameter_shape:
         raise InputError(
-            f"the prior's values have shape {prior.event_shape}, but the data need {data._parameter_shape}"
+            f"the prior's values have shape {prior.event_shape}, "
+            f"but the data need {data._parameter_shape}"
         )
     _check_points(prior, data)
     return prior, common_shape(prior=prior.batch_shape, data=data.batch_shape)

@@ -16,7 +16,7 @@ from jaxconj.distributions.combined.truncated import Truncated
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.numerical import NumericalPosterior
-from jaxconj.likelihoods.pairing import wrong_prior
+from jaxconj.likelihoods.pairing import require_rank
 
 D = TypeVar("D", bound=Distribution)
 
@@ -38,7 +38,8 @@ def each_component(prior: Distribution, function: Callable[[Any], Distribution])
         return prior._map(lambda part: each_component(part, function))
     if isinstance(prior, Truncated | NumericalPosterior):
         raise TypeError(
-            f"a {type(prior).__name__} has no predictive distribution; log_marginal gives its density"
+            f"a {type(prior).__name__} has no predictive distribution; "
+            "log_marginal gives its density"
         )
     return function(prior)
 
@@ -59,12 +60,17 @@ def predictive(
         takes = ", ".join(list(signature.parameters)[1:]) or "no options"
         raise TypeError(f"the predictive for {data_type.__name__} takes {takes}: {error}") from None
 
+    require_rank(distribution, data_type)
+
     def one(part: Distribution) -> Distribution:
         if isinstance(part, Point):
             part = part._with_rank(data_type._parameter.rank)
             Fields(**{"Point.value": (part.value, data_type._parameter)})
         elif not isinstance(part, data_type._families):
-            raise wrong_prior(part, data_type)
+            raise TypeError(
+                f"a predictive distribution for {data_type.__name__} needs a "
+                f"{data_type._families[0].__name__} or a Point, not {type(part).__name__}"
+            )
         return data_type._predictive(part, **design)
 
     return each_component(distribution, one)

@@ -26,6 +26,9 @@ def _conflict(prior: Distribution, data: Data) -> Array:
 
 
 def conflict_prob(prior: Distribution, data: Data) -> Array:
-    """The prior probability of an outcome as extreme as each group's: twice the smaller tail."""
+    """The prior probability of an outcome as extreme as each group's: twice the smaller tail.
+
+    The outcome is one statistic: for normal data of unknown variance, their mean.
+    """
     checked, _ = proper(prior, data)
     return _conflict(_as_limit(checked, data) if isinstance(checked, Reference) else checked, data)

@@ -24,7 +24,6 @@ from jaxconj.special.roots import least_root
 
 DIFFERENCE = {32: 2e-3, 64: 1e-6}
 LAST_STEP = {32: 1e-3, 64: 1e-7}
-MET = 1e-2
 LOG_REACH = {32: 28.0, 64: 60.0}
 SUPPORTS: dict[type, Support] = {Beta: PROPER_FRACTION, Gamma: POSITIVE}
 
@@ -34,7 +33,7 @@ def _member(family: type[Beta | Gamma], location: Array, log_size: Array) -> Bet
     size = jnp.exp(log_size)
     if family is Beta:
         return Beta._unchecked(size * jax.nn.sigmoid(location), size * jax.nn.sigmoid(-location))
-    return Gamma._unchecked(size, jnp.exp(log_size - location))
+    return Gamma._unchecked(size, size * jnp.exp(-location))
 
 
 def _root(function: Callable[[Array], Array], start: Array, reach: Array | float) -> Array:
@@ -57,6 +56,9 @@ def _match(family: type[Beta | Gamma], probs: Complemented, values: Complemented
     centre = lines[0] - z[0] * spread
     size = (2 + 2 * jnp.cosh(centre) if family is Beta else 1) / spread**2
 
+    # A level counts as met within 1%, or as closely as rounding lets so narrow a prior be placed.
+    enough = 0.01 + 32 * float(jnp.finfo(spread.dtype).eps) * (1 + jnp.abs(centre)) / spread
+
     def shortfall(location: Array, log_size: Array, index: int | Array) -> Array:
         """How far the tail at one value is under its level, in logs of the smaller tail."""
         p, x = (
@@ -68,7 +70,7 @@ def _match(family: type[Beta | Gamma], probs: Complemented, values: Complemented
         return jnp.where(upper, tail - jnp.log(p.complement), jnp.log(p.value) - tail)
 
     def locate(log_size: Array) -> Array:
-        # Steps are in units of the spread, so that a narrow prior is solved as finely as a wide one.
+        # Steps are in units of the spread, so that narrow priors are solved finely enough.
         unit, origin = (
             jnp.broadcast_to(x, log_size.shape) for x in (jnp.minimum(spread, 1), centre)
         )
@@ -82,7 +84,7 @@ def _match(family: type[Beta | Gamma], probs: Complemented, values: Complemented
         location = locate(log_size)
         first, second = lax.map(partial(shortfall, location, log_size), jnp.arange(2))
         # Only too small a size puts the location out of reach.
-        return jnp.where(jnp.abs(first) < MET, -second, -1)
+        return jnp.where(jnp.abs(first) < enough[None], -second, -1)
 
     def solve(_: Any, start: Array) -> Array:
         log_size = _root(surplus, start[1], LOG_REACH[width(start)])
@@ -99,7 +101,7 @@ def _match(family: type[Beta | Gamma], probs: Complemented, values: Complemented
         misses, lax.stop_gradient(jnp.stack([centre, jnp.log(size)])), solve, solve_linear
     )
     met = misses(lax.stop_gradient(point))
-    return _member(family, *point)._where(jnp.abs(lax.stop_gradient(met)).max(0) < MET, jnp.nan)
+    return _member(family, *point)._where(jnp.abs(lax.stop_gradient(met)).max(0) < enough, jnp.nan)
 
 
 def _from_quantiles(
@@ -148,6 +150,9 @@ def _from_quantiles(
     )
     z = jax.jit(type(standard)._quantile)(standard, levels)
     scale = gap / (z[1] - z[0])
+    require(
+        "df", df, (scale > 0) | jnp.isnan(df), "larger: these quantiles of it are beyond the floats"
+    )
     return standard._unchecked(*standard._values()[:-2], low - z[0] * scale, scale)
 
 

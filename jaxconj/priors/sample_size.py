@@ -23,14 +23,14 @@ from jaxconj.special.quadrature import log_integral
 
 
 def _unit_variance(family: type[Distribution], x: Complemented) -> Array:
-    """The variance of one observation at the parameter x: a trial, a unit exposure or a unit normal."""
+    """The variance of one observation at x: a trial, a unit exposure or a unit normal."""
     if family is Beta:
         return x.value * x.complement
     return x.value if family is Gamma else jnp.ones_like(x.value)
 
 
 def _own_information(part: Beta | Gamma | Normal) -> Array:
-    """The ELIR of one component. A shape of 1 adds no curvature, and one under 1 has none finite."""
+    """The ELIR of one component. A shape of 1 adds no curvature, and one under 1 diverges."""
     if isinstance(part, Normal):
         return part.scale**-2
     pairs = (

@@ -136,7 +136,7 @@ def _solve(a: Array, b: Array, p: Array) -> tuple[Array, Array]:
 
 
 def odds_at(a: Array, b: Array, p: Array, q: Array) -> tuple[Array, Array]:
-    """x / (1 - x) at the quantile, as odds * exp(beyond); `beyond` is 0 within the floats' range."""
+    """x / (1 - x) at the quantile, as odds * exp(beyond), where `beyond` is mostly 0."""
     upper = p > q
     tail = jnp.where(upper, q, p)
     valid = are_shapes(a, b) & (tail >= 0)

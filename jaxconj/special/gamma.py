@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxconj.special import beta_quantile, beta_tail
 from jaxconj.special.elementwise import elementwise, inverse_root, width
-from jaxconj.special.logarithms import deviance, log, nearest_power_of_two
+from jaxconj.special.logarithms import log, nearest_power_of_two, wide_deviance
 from jaxconj.special.stirling import log_gamma_remainder
 from jaxconj.special.tails import quantile_slopes, shrunk, tail_slope, with_ends
 
@@ -31,7 +31,7 @@ def at_anchor(a: Array) -> tuple[Array, Array]:
 @elementwise()
 def log_density(a: Array, z: Array) -> Array:
     factor, exponent = at_anchor(a)
-    inside = exponent - deviance(a, z, (a - z) + 1, shift=1) + log(factor) - log(z)
+    inside = exponent - wide_deviance(a, z, (a - z) + 1, shift=1) + log(factor) - jnp.log(z)
     edge = jnp.where(a == 1, jnp.zeros_like(a), jnp.where(a < 1, jnp.inf, -jnp.inf))
     value = jnp.where((z > 0) & (z < jnp.inf), inside, jnp.where(z == 0, edge, -jnp.inf))
     return jnp.where(is_shape(a) & ~jnp.isnan(z), value, jnp.nan)

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxconj.special.elementwise import elementwise, inverse_root, once, width
 from jaxconj.special.gamma import is_shape
-from jaxconj.special.logarithms import count_deviance, deviance, log, log_ratio
+from jaxconj.special.logarithms import count_deviance, deviance, log, log_ratio, wide_deviance
 from jaxconj.special.normal import LOG_ROOT_TWO_PI
 from jaxconj.special.stirling import digamma_step, log_gamma_remainder
 
@@ -34,16 +34,16 @@ def _prior_over_posterior(a: Array, b: Array, k: Array, t: Array) -> tuple[Array
     return top, a + k, remainders - deviance(a, z, -surplus, shift=1)
 
 
-def _poisson(k: Array, mean: Array, surplus: Array) -> tuple[Array, Array]:
-    """The Poisson mass as factor * exp(exponent), given surplus = k - mean."""
-    exponent = -count_deviance(k, mean, surplus) - jnp.where(k > 0, log_gamma_remainder(k), 0)
+def _poisson(k: Array, drop: Array) -> tuple[Array, Array]:
+    """The Poisson mass as factor * exp(exponent), given the deviance of k from the mean."""
+    exponent = -drop - jnp.where(k > 0, log_gamma_remainder(k), 0)
     return jnp.where(k > 0, inverse_root(2 * math.pi * k), 1), exponent
 
 
 def saddle_point(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array]:
     """The probability of the count k in the exposure t, as factor * exp(exponent)."""
     top, bottom, exponent = _prior_over_posterior(a, b, k, t)
-    factor, likelihood = _poisson(k, *_anchor(a, b, k, t)[1:])
+    factor, likelihood = _poisson(k, count_deviance(k, *_anchor(a, b, k, t)[1:]))
     return top / bottom * factor, exponent + likelihood
 
 
@@ -66,7 +66,7 @@ def _checked(value: Array, a: Array, b: Array, k: Array, t: Array) -> Array:
 def log_mass(a: Array, b: Array, k: Array, t: Array) -> Array:
     """The log probability of the count k in the exposure t."""
     top, bottom, exponent = _prior_over_posterior(a, b, k, t)
-    factor, likelihood = _poisson(k, *_anchor(a, b, k, t)[1:])
+    factor, likelihood = _poisson(k, count_deviance(k, *_anchor(a, b, k, t)[1:]))
     value = log_ratio(top * factor, bottom) + (exponent + likelihood)
     return _checked(jnp.where((k > 0) & (t == 0), -jnp.inf, value), a, b, k, t)
 
@@ -89,11 +89,10 @@ def log_evidence(a: Array, b: Array, k: Array, t: Array) -> Array:
 
 @elementwise({1: lambda k, mean: jnp.where(k > 0, k / mean, 0) - 1})
 def log_poisson_mass(k: Array, mean: Array) -> Array:
-    factor, exponent = _poisson(k, mean, k - mean)
-    value = jnp.where((k > 0) & (mean == 0), -jnp.inf, exponent + log(factor))
-    return jnp.where((k >= 0) & (mean >= 0), value, jnp.nan)
+    factor, exponent = _poisson(k, jnp.where(k > 0, wide_deviance(k, mean, k - mean), mean))
+    return jnp.where((k >= 0) & (mean >= 0), exponent + log(factor), jnp.nan)
 
 
 def log_normal_evidence(a: Array, b: Array, count: Array, squares: Array) -> Array:
-    """The log density of `count` normal deviations with this sum of squares, given Gamma(a, b) precision."""
+    """The log density of normal deviations with this sum of squares and Gamma(a, b) precision."""
     return log_evidence(a, b, count / 2, squares / 2) - count * LOG_ROOT_TWO_PI

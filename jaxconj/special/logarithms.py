@@ -67,3 +67,11 @@ def deviance(count: Array, m: Array, gap: Array, shift: int = 0) -> Array:
 def count_deviance(count: Array, m: Array, gap: Array) -> Array:
     """The deviance of a count that may be 0."""
     return jnp.where(count > 0, deviance(count, m, gap), -gap)
+
+
+def wide_deviance(count: Array, m: Array, gap: Array, shift: int = 0) -> Array:
+    """`deviance` for any m, even where x / m is beyond the floats."""
+    x = count + shift
+    plain = count * (jnp.log(x) - jnp.log(m)) - gap
+    beyond = (m < 1e-30 * x) | (x < 1e-30 * m)
+    return jnp.where(beyond, jnp.where(m == jnp.inf, m, plain), deviance(count, m, gap, shift))

@@ -5,6 +5,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import Numbers, common_shape, float_type
@@ -17,11 +18,14 @@ from jaxconj.distributions.integrated import Chart, Integrated
 from jaxconj.distributions.point import Point
 from jaxconj.distributions.searched import Searched
 from jaxconj.special.elementwise import Flag
+from jaxconj.special.log_sums import log_sum
 from jaxconj.special.tails import with_ends
+
+GAUSS = np.polynomial.legendre.leggauss(6)
 
 
 def _log_between(base: ScalarDistribution, low: Complemented, high: Complemented) -> Array:
-    """log P(low < X <= high), as a difference of the smaller tails."""
+    """log P(low < X <= high), as a difference of the smaller tails unless those are close."""
     shape = jnp.broadcast_shapes(base.batch_shape, low.batch_shape, high.batch_shape)
     ends = jax.tree.map(
         lambda *x: jnp.stack([jnp.broadcast_to(y, shape) for y in x])[:, None], low, high
@@ -33,8 +37,27 @@ def _log_between(base: ScalarDistribution, low: Complemented, high: Complemented
     upper = above_low < below_high
     outer, inner = jnp.where(upper, above_low, below_high), jnp.where(upper, above_high, below_low)
     empty = inner >= outer
-    return jnp.where(
-        empty, -jnp.inf, outer + jnp.log(-jnp.expm1(jnp.where(empty, -1, inner - outer)))
+    difference = outer + jnp.log(-jnp.expm1(jnp.where(empty, -1, inner - outer)))
+    close = outer - inner < 0.05
+    direct, smooth = _log_across(
+        base._broadcast(shape), low._broadcast(shape), high._broadcast(shape), close
+    )
+    return jnp.where(close & smooth, direct, jnp.where(empty, -jnp.inf, difference))
+
+
+def _log_across(
+    base: ScalarDistribution, low: Complemented, high: Complemented, wanted: Array
+) -> tuple[Array, Array]:
+    """The log mass of a short interval by Gauss's rule, and whether the density is smooth on it."""
+    near_one = jnp.abs(low.complement) < jnp.abs(low.value)
+    length = jnp.where(near_one, low.complement - high.complement, high.value - low.value)
+    wanted &= (length > 0) & (length < jnp.inf)
+    low, length = low._where(wanted, 0.5), jnp.where(wanted, length, 0.25)
+    nodes, weights = (jnp.asarray(x, length.dtype).reshape(-1, *[1] * length.ndim) for x in GAUSS)
+    offsets = (nodes + 1) / 2 * length[None]
+    logs = base._log_prob(Complemented(low.value[None] + offsets, low.complement[None] - offsets))
+    return log_sum(logs + jnp.log(weights / 2)) + jnp.log(length), wanted & (
+        jnp.ptp(logs, axis=0) < 0.3
     )
 
 

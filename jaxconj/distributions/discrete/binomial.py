@@ -16,9 +16,12 @@ class Binomial(Discrete):
 
     trials: Array
     rate: Array
+    complement: Array  # 1 - rate, which rounding to float32 would lose.
 
     def __init__(self, trials: Numbers, rate: Numbers) -> None:
-        self._store(*Fields(trials=(trials, COUNT), rate=(rate, PROBABILITY)).finish())
+        fields = Fields(trials=(trials, COUNT), rate=(rate, PROBABILITY))
+        trials, rate = fields.floats()
+        self._store(*fields.finish(trials, rate, 1 - rate))
 
     @property
     def _most(self) -> Array:
@@ -28,12 +31,12 @@ class Binomial(Discrete):
         return self.trials * self.rate
 
     def _variance(self) -> Array:
-        return self.trials * self.rate * (1 - self.rate)
+        return self.trials * self.rate * self.complement
 
     def _log_mass_at(self, k: Array) -> Array:
-        return binomial.log_mass(k, self.trials - k, self.rate, 1 - self.rate)
+        return binomial.log_mass(k, self.trials - k, self.rate, self.complement)
 
     def _log_tail_at(self, k: Array, upper: Flag) -> Array:
         return beta_tail.log_tail(
-            k + 1, self.trials - k, self.rate, 1 - self.rate, jnp.logical_not(upper)
+            k + 1, self.trials - k, self.rate, self.complement, jnp.logical_not(upper)
         )

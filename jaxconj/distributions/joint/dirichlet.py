@@ -15,7 +15,7 @@ SIMPLEX_SLACK = 1e-4  # How far from 1 rounded shares may sum.
 
 
 class Dirichlet(Distribution):
-    """The density proportional to prod(x**(alpha - 1)), for shares on the last axis that sum to 1."""
+    """The density proportional to prod(x**(alpha - 1)), for shares x on the last axis."""
 
     alpha: Array
 

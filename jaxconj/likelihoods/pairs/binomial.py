@@ -16,7 +16,7 @@ from jaxconj.distributions.discrete.beta_binomial import BetaBinomial
 from jaxconj.distributions.discrete.binomial import Binomial
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.fittable import FittableData
-from jaxconj.likelihoods.predictive import predictive
+from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.special import beta_binomial, binomial
 
@@ -78,7 +78,8 @@ class BinomialData(FittableData):
     @staticmethod
     def _predictive(prior: Beta | Point, trials: Numbers) -> Distribution:
         if isinstance(prior, Point):
-            return Binomial(trials, prior.value)
+            prior, trials = with_design(prior, trials=(trials, COUNT))
+            return Binomial._unchecked(trials, prior.value, prior.complement)
         return BetaBinomial(trials, prior.alpha, prior.beta)
 
     def _outcome(self, prior: Distribution) -> tuple[Any, Array]:

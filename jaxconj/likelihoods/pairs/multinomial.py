@@ -20,7 +20,10 @@ from jaxconj.special import dirichlet_multinomial
 
 
 class MultinomialData(Data):
-    """`counts` with the category on the last axis. The marginal is their probability, given their sum."""
+    """`counts` with the category on the last axis.
+
+    The marginal is their probability, given their sum.
+    """
 
     counts: Array
 

@@ -73,7 +73,7 @@ class MultivariateNormalData(Data):
         self._predictive(Point._unchecked(value, 1 - value, 2))
 
     def _about(self, centre: Array, weight: Array) -> tuple[Array, Array]:
-        """Rows whose outer products sum to the scatter plus `weight` times that of mean - centre."""
+        """Rows whose outer products sum to the scatter and `weight` times the gap's."""
         root = jnp.where(weight == 0, 0, jnp.sqrt(jnp.where(weight == 0, 1, weight)))
         gap = root[..., None] * (self.mean - centre)
         return self.scatter_root, gap[..., None, :]

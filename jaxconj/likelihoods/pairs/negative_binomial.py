@@ -8,14 +8,14 @@ from jax import Array
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.rows import Rows
-from jaxconj.batch.supports import COUNT, POSITIVE_COUNT, PROBABILITY
+from jaxconj.batch.supports import COUNT, LARGEST, POSITIVE_COUNT, PROBABILITY
 from jaxconj.distributions.base import Distribution, Domain
 from jaxconj.distributions.continuous.beta import Beta
 from jaxconj.distributions.discrete.beta_negative_binomial import BetaNegativeBinomial
 from jaxconj.distributions.discrete.negative_binomial import NegativeBinomial
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
-from jaxconj.likelihoods.predictive import predictive
+from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.likelihoods.reference import Flat
 from jaxconj.special import beta_binomial, binomial
 
@@ -80,8 +80,9 @@ class NegativeBinomialData(Data):
     @staticmethod
     def _predictive(prior: Beta | Point, successes: Numbers = 1) -> Distribution:
         if isinstance(prior, Point):
-            (successes,) = Fields(successes=(successes, POSITIVE_COUNT)).values
-            return NegativeBinomial(successes, prior.complement / prior.value)
+            prior, successes = with_design(prior, successes=(successes, POSITIVE_COUNT))
+            odds = prior.complement / jnp.where(prior.value == 0, 1 / LARGEST, prior.value)
+            return NegativeBinomial._unchecked(successes, odds)
         return BetaNegativeBinomial(successes, prior.alpha, prior.beta)
 
     def _outcome(self, prior: Distribution) -> tuple[Any, Array]:

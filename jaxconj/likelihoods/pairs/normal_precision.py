@@ -1,4 +1,4 @@
-"""Normal observations of known mean, with a gamma prior on the precision or an inverse gamma on the variance."""
+"""Normal observations of known mean, with a prior on the precision or the variance."""
 
 import math
 from typing import Any, Self

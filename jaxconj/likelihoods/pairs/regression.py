@@ -42,7 +42,8 @@ class RegressionData(Data):
         x, y = fields.floats()
         if x.shape[-2] != y.shape[-1] or x.shape[-1] > MAX_DIMENSION:
             raise InputError(
-                f"has shape {x.shape}, but needs {y.shape[-1]} rows and at most {MAX_DIMENSION} columns",
+                f"has shape {x.shape}, but needs {y.shape[-1]} rows "
+                f"and at most {MAX_DIMENSION} columns",
                 "covariates",
             )
         xp, size = namespace(x), x.shape[-1] + 1
