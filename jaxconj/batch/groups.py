@@ -82,7 +82,7 @@ class ChunkedGroups(Groups[B]):
 
     @cached_property
     def _chunks(self) -> list[B]:
-        return jax.device_put(list(self._split(self.batch)))
+        return list(self._split(self.batch))
 
     def _split(self, batch: Batch) -> Iterator[Any]:
         def piece(start: int, x: np.ndarray) -> np.ndarray:

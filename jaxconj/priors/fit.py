@@ -105,10 +105,11 @@ def _search(groups: Groups[FittableData], largest: Array) -> tuple[Array, Array,
 
 def good_groups(kind: type[Groups[Any]], data: FittableData) -> Groups[FittableData]:
     """A group that is NaN, from bad traced input, counts as one without data."""
-    good = ~kind.xp.isnan(data._size)
-    if kind.xp is np:
-        return kind(data if good.all() else data._where(good, 0))
-    return kind(jax.lax.stop_gradient(data)._where(good, 0))
+    if kind.xp is jnp:
+        data = jax.lax.stop_gradient(data)
+    elif not np.isnan(jax.tree.leaves(data)[0].max()):
+        return kind(data)
+    return kind(data._where(~kind.xp.isnan(data._size), 0))
 
 
 def learn(groups: Groups[FittableData]) -> tuple[Fit, Array]:
@@ -149,7 +150,7 @@ def check_fittable(data: FittableData, components: int | None) -> None:
     if components not in (None, 1):
         raise InputError(f"is {components!r}, but only one component can be fitted", "components")
     leaves = jax.tree.leaves(data)
-    if not leaves[0].size or not any(is_traced(x) or np.any(np.asarray(x)) for x in leaves):
+    if not leaves[0].size or not any(is_traced(x) or np.asarray(x).max() != 0 for x in leaves):
         raise InputError("no group has any data to learn a prior from")
 
 
