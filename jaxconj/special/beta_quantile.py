@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxconj.special import beta_density, beta_tail
-from jaxconj.special.beta_density import are_shapes, at_anchor, logit_density
+from jaxconj.special.beta_density import are_shapes, at_anchor
 from jaxconj.special.elementwise import elementwise, once, swap, width
 from jaxconj.special.logarithms import log, log1p, log_ratio
 from jaxconj.special.normal import rough_deviate
@@ -55,7 +55,8 @@ def _first_odds(a: Array, b: Array, p: Array) -> Array:
     z = jnp.maximum(depth + (b - 1) * log(guess) / (1 + (1 - b) / (guess + 1)), 0.3)
     is_far = (b < a) & ((b < 1) | (depth > 4 * b))
 
-    inner = jnp.where(is_far, -z / rate - log(-jnp.expm1(-z / rate)), _near_centre(a, b, log_p))
+    log_x = once(-z / rate)
+    inner = jnp.where(is_far, log_x - log(-jnp.expm1(log_x)), _near_centre(a, b, log_p))
     return jnp.where(is_low, low, jnp.where(is_high, -high, inner))
 
 
@@ -67,9 +68,7 @@ def _within_range(odds: Array) -> Array:
 def _better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
     y = once(1 / (1 + odds))
     x = odds * y
-    log_tail = beta_tail.inner_tail(a, b, x, y, False).log
-    factor, exponent = logit_density(a, b, x, y)
-    slope = factor * jnp.exp(exponent - log_tail)
+    log_tail, slope = beta_tail.inner_tail(a, b, x, y, False)
     newton = once((log(p) - log_tail) / slope)
 
     # The derivatives of log(slope), each times that power of the Newton step.
@@ -91,7 +90,8 @@ def _start(a: Array, b: Array, p: Array) -> tuple[Array, Array, Array]:
     """The odds to start from, the level to solve for, and how far beyond the true log odds lie."""
     reach = REACH[width(p)]
     # Near the end of the floats' range the tail is a pure power, so the level can move inward.
-    estimate = lax.optimization_barrier(_first_odds(a, b, p))
+    # The oldest XLA fuses across a barrier, but not across a division that has several users.
+    estimate = lax.optimization_barrier(_first_odds(a, b, p) / jnp.where(p > 0, 1, p))
     inside = jnp.clip(estimate, -reach, reach)
     beyond = jnp.clip(estimate - inside, -2 * reach, 2 * reach)
     p += jnp.where(beyond < 0, p, p - 1) * jnp.expm1(jnp.where(beyond < 0, -a, b) * beyond)

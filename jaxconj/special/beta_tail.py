@@ -37,7 +37,7 @@ NEAR_MEAN = 0.3  # In |a y - b x| / min(a, b).
 
 class Tail(NamedTuple):
     log: Array
-    hazard: Array  # Far out, the logit density over the tail; elsewhere NaN.
+    hazard: Array  # The logit density over the tail.
 
 
 @staged
@@ -113,9 +113,9 @@ def inner_tail(a: Array, b: Array, x: Array, y: Array, upper: Flag) -> Tail:
 
     oriented = *swap(above, a, b), *swap(above, at, rest)
     central = (a >= LARGE_SHAPE[width(a)]) & (jnp.abs(a * y - b * x) < NEAR_MEAN * a)
-    factor, exponent = logit_density(a, b, at, rest)
+    height, exponent = logit_density(a, b, at, rest)
     ratio = jnp.where(central, _temme(*oriented), _fraction(*oriented))
-    factor *= ratio
+    factor = height * ratio
     tail = factor * jnp.exp(exponent)
 
     # The other tail is (1 - missing) exp(power). Only near the pole is it not just 1 - tail.
@@ -129,13 +129,22 @@ def inner_tail(a: Array, b: Array, x: Array, y: Array, upper: Flag) -> Tail:
     offset = jnp.where(direct, jnp.where(at_pole, 0, exponent), power)
     scale = jnp.where(direct, factor, 1 - missing)
     gap = jnp.where(direct, jnp.where(at_pole, other, 1 - factor), missing)
-    hazard = jnp.where(direct & ~at_pole & (exponent < -4), 1 / ratio, jnp.nan)
+    # The offset cancels before it is exponentiated, which keeps the hazard exact far out.
+    moved = jnp.where(at_pole, b * log_ratio(y, rest, edge - x), 0)
+    hazard = (
+        height / scale * jnp.exp(moved + jnp.where(direct, exponent - offset + power, exponent))
+    )
     return Tail(offset - log_ratio(jnp.ones_like(scale), scale, gap), hazard)
 
 
 def _slope_in_x(a: Array, b: Array, x: Array, y: Array, upper: Array) -> Array:
     hazard = inner_tail(a, b, x, y, upper).hazard / (x * y)
-    return tail_slope(log_density(a, b, x, y), log_tail(a, b, x, y, upper), hazard, upper)
+    return tail_slope(
+        log_density(a, b, x, y),
+        log_tail(a, b, x, y, upper),
+        jnp.where(x * y > 0, hazard, jnp.nan),
+        upper,
+    )
 
 
 @elementwise({2: _slope_in_x, 3: carried})

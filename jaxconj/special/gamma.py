@@ -55,7 +55,8 @@ def _inner_tail(a: Array, z: Array, upper: Array) -> beta_tail.Tail:
 
 
 def _slope_in_z(a: Array, z: Array, upper: Array) -> Array:
-    hazard = _inner_tail(a, z, upper).hazard / z
+    inside = (z >= MINUTE[width(z)]) & (z < jnp.inf)
+    hazard = jnp.where(inside, _inner_tail(a, z, upper).hazard / z, jnp.nan)
     return tail_slope(log_density(a, z), log_tail(a, z, upper), hazard, upper)
 
 

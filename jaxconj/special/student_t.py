@@ -60,7 +60,7 @@ def _outer_tail(df: Array, t: Array) -> beta_tail.Tail:
 
 
 def _slope_in_t(df: Array, t: Array, upper: Array) -> Array:
-    hazard = jnp.where((t < 0) != upper, _outer_tail(df, t).hazard, jnp.nan)
+    hazard = jnp.where(((t < 0) != upper) & (t * t > 1), _outer_tail(df, t).hazard, jnp.nan)
     return tail_slope(log_density(df, t), log_tail(df, t, upper), hazard, upper)
 
 
