@@ -73,7 +73,7 @@ class Table:
             f"{first:.1f}",
             f"{best * 1e3:.1f}",
             name,
-            f"{theirs * 1e3:.0f}",
+            f"{theirs * 1e3:.1f}",
             f"{ratio:.1f}x",
             f"{target:g}x",
         )
