@@ -89,7 +89,7 @@ def ascend(
         stale=~xp.isfinite(curvature).all(),
         radius=xp.ones(2, dtype),
         last_step=xp.zeros(2, dtype),
-        last_length=xp.ones((), dtype),
+        last_length=xp.full((), 0.4, dtype),  # So a first step over 0.04 renews the curvature.
         steps=xp.zeros((), np.int32),
         converged=xp.zeros((), bool),
     )
