@@ -9,9 +9,14 @@ from jaxconj.special.elementwise import elementwise
 from jaxconj.special.logarithms import log_ratio
 
 
+def _saddle_point(a: Array, s: Array, k: Array, n: Array) -> tuple[Array, Array]:
+    top, bottom, exponent = gamma_poisson.saddle_point(a, s, k, n)
+    return top / bottom, exponent
+
+
 @elementwise()
 def _log_share(a: Array, k: Array, s: Array, n: Array, divisor: Array) -> Array:
-    factor, exponent = gamma_poisson.saddle_point(a, s, k, n)
+    factor, exponent = _saddle_point(a, s, k, n)
     return jnp.where((a > 0) & (k >= 0), log_ratio(factor, divisor) + exponent, jnp.nan)
 
 
@@ -27,9 +32,7 @@ def _by_slopes(alpha: Array, counts: Array) -> Array:
 def log_mass(alpha: Array, counts: Array) -> Array:
     """The log probability of the counts under Dirichlet(alpha) probabilities."""
     size, total = alpha.sum(-1), counts.sum(-1)
-    factor, exponent = lax.optimization_barrier(
-        gamma_poisson.saddle_point(size, size, total, total)
-    )
+    factor, exponent = lax.optimization_barrier(_saddle_point(size, size, total, total))
     # A category with nearly all the counts has nearly the total's factor: divide before the log.
     dominant = 2 * counts > total[..., None]
     divisor = jnp.where(dominant, factor[..., None], 1)

@@ -26,25 +26,19 @@ def _anchor(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array
     )
 
 
-def _prior_over_posterior(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array]:
-    """The ratio of the densities at the anchor, as top / bottom * exp(exponent)."""
-    z, _, surplus = _anchor(a, b, k, t)
-    remainders = log_gamma_remainder(a + k + 1) - log_gamma_remainder(a + 1)
-    top = a * jnp.sqrt((a + k + 1) * (1 / (a + 1)))
-    return top, a + k, remainders - deviance(a, z, -surplus, shift=1)
-
-
 def _poisson(k: Array, drop: Array) -> tuple[Array, Array]:
     """The Poisson mass as factor * exp(exponent), given the deviance of k from the mean."""
     exponent = -drop - jnp.where(k > 0, log_gamma_remainder(k), 0)
     return jnp.where(k > 0, inverse_root(2 * math.pi * k), 1), exponent
 
 
-def saddle_point(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array]:
-    """The probability of the count k in the exposure t, as factor * exp(exponent)."""
-    top, bottom, exponent = _prior_over_posterior(a, b, k, t)
-    factor, likelihood = _poisson(k, count_deviance(k, *_anchor(a, b, k, t)[1:]))
-    return top / bottom * factor, exponent + likelihood
+def saddle_point(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array]:
+    """The probability of the count k in the exposure t, as top / bottom * exp(exponent)."""
+    z, mean, surplus = _anchor(a, b, k, t)
+    remainders = log_gamma_remainder(a + k + 1) - log_gamma_remainder(a + 1)
+    top = a * jnp.sqrt((a + k + 1) * (1 / (a + 1)))
+    factor, likelihood = _poisson(k, count_deviance(k, mean, surplus))
+    return top * factor, a + k, remainders - deviance(a, z, -surplus, shift=1) + likelihood
 
 
 def _slope_in_a(a: Array, b: Array, k: Array, t: Array) -> Array:
@@ -65,9 +59,8 @@ def _checked(value: Array, a: Array, b: Array, k: Array, t: Array) -> Array:
 @elementwise({0: _slope_in_a, 1: _slope_in_b})
 def log_mass(a: Array, b: Array, k: Array, t: Array) -> Array:
     """The log probability of the count k in the exposure t."""
-    top, bottom, exponent = _prior_over_posterior(a, b, k, t)
-    factor, likelihood = _poisson(k, count_deviance(k, *_anchor(a, b, k, t)[1:]))
-    value = log_ratio(top * factor, bottom) + (exponent + likelihood)
+    top, bottom, exponent = saddle_point(a, b, k, t)
+    value = log_ratio(top, bottom) + exponent
     return _checked(jnp.where((k > 0) & (t == 0), -jnp.inf, value), a, b, k, t)
 
 

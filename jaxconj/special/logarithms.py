@@ -53,11 +53,6 @@ def log1p(x: Array) -> Array:
     return log_ratio(1 + once(x), jnp.ones_like(x), once(x))
 
 
-def log1mexp(x: Array) -> Array:
-    """log(1 - exp(x)), for x < 0."""
-    return -log_ratio(jnp.ones_like(x), -once(jnp.expm1(x)), jnp.exp(x))
-
-
 def deviance(count: Array, m: Array, gap: Array, shift: int = 0) -> Array:
     """count log(x / m) - gap, where x = count + shift and gap = x - m."""
     near, v, rest = _reduce(count + shift, m, gap)

@@ -120,16 +120,12 @@ class Mixture(Searched):
             for stack in self.stacks
         ]
 
-    def _by_stack(self, function: Callable[[Any], Any]) -> list[Any]:
-        """The function's results for each stack, with the component on their first axis."""
-        leading = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), self.stacks)
-        return [lax.map(function, stack) for stack in leading]
-
     def _by_component(
         self, function: Callable[[Any], Array], event_rank: int = 0
     ) -> tuple[Array, Array]:
         """The log weights and the function's results, with the component on the first axis."""
-        results = jnp.concatenate(self._by_stack(function))
+        leading = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), self.stacks)
+        results = jnp.concatenate([lax.map(function, stack) for stack in leading])
         shape = results.shape[1 : results.ndim - event_rank]
         log_weights = jnp.moveaxis(
             jnp.broadcast_to(self.log_weights, (*shape, len(results))), -1, 0

@@ -18,7 +18,7 @@ from jaxconj.distributions.continuous.student_t import StudentT
 from jaxconj.distributions.joint.normal_gamma import NormalGamma
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
-from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData
+from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData, require_precision
 from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.special import gamma_poisson
 from jaxconj.special.elementwise import swap
@@ -57,7 +57,7 @@ class _Moments(Data):
         return (2,)
 
     def _require_parameter(self, value: Array) -> None:
-        Fields(**{"the precision in Point.value": (value[..., -1], POSITIVE)})
+        require_precision(value)
 
     def _joined(self, weight: Array, centre: Array) -> tuple[Array, Array]:
         """The mean, and the added sum of squares, on joining `weight` observations at a centre."""

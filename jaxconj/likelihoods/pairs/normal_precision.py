@@ -22,6 +22,11 @@ from jaxconj.likelihoods.predictive import each_component, with_design
 from jaxconj.special import gamma_poisson
 
 
+def require_precision(value: Array) -> None:
+    """For a point whose last number is a precision."""
+    Fields(**{"the precision in Point.value": (value[..., -1], POSITIVE)})
+
+
 class NormalPrecisionData(Data):
     """`count` observations whose squared deviations from the known mean sum to `sum_sq_dev`.
 

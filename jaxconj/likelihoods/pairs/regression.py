@@ -10,13 +10,13 @@ from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.fields import MAX_DIMENSION, Complemented, Fields
 from jaxconj.batch.record import Shape, namespace
 from jaxconj.batch.rows import Rows
-from jaxconj.batch.supports import FINITE, POSITIVE
+from jaxconj.batch.supports import FINITE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.continuous.normal import Normal
 from jaxconj.distributions.joint.multivariate_normal_gamma import MultivariateNormalGamma
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
-from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData
+from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData, require_precision
 from jaxconj.likelihoods.predictive import with_design
 from jaxconj.special import gamma_poisson, triangular
 from jaxconj.special.logarithms import log1p
@@ -82,7 +82,7 @@ class RegressionData(Data):
         return self.root.shape[-1:]
 
     def _require_parameter(self, value: Array) -> None:
-        Fields(**{"the precision in Point.value": (value[..., -1], POSITIVE)})
+        require_precision(value)
 
     def _pool(self, other: Self) -> Self:
         return self._unchecked(
