@@ -56,6 +56,17 @@ def test_a_prior_is_worth_the_sample_size_it_was_given(family, sd, method):
     assert_allclose(jc.effective_sample_size(prior, method, observation_sd=sd), 40, rtol=1e-5)
 
 
+def test_a_mixture_s_sample_size_has_a_gradient(x64):
+    def size(x):
+        prior = jc.Mixture([jc.Normal(0, x[0]), jc.Normal(3, 4)], [x[1], 1])
+        return jc.effective_sample_size(prior, observation_sd=10)
+
+    x = np.array([2.0, 0.5])
+    assert_allclose(
+        jax.grad(size)(x), [(size(x + h) - size(x - h)) / 2e-5 for h in 1e-5 * np.eye(2)], rtol=1e-6
+    )
+
+
 def test_jeffreys_gives_the_classical_intervals(x64):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 12))

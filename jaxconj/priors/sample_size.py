@@ -78,8 +78,7 @@ def _log_disagreement(first: Any, second: Any, log_weights: Array, stack: Any) -
     return log_integral(log_f, [-reach, means.min(0), means.max(0), reach], chart.grain)
 
 
-@jax.jit
-def _elir(mixture: Mixture) -> Array:
+def _pairwise_elir(mixture: Mixture) -> Array:
     """The components' own information, less what their disagreement takes away, pair by pair."""
     (stack,), count = mixture.stacks, mixture.log_weights.shape[-1]
     own = mixture._average(_own_information)
@@ -98,6 +97,26 @@ def _elir(mixture: Mixture) -> Array:
     if count == 1:
         return own
     return own - lax.map(loss, np.transpose(np.triu_indices(count, 1))).sum(0)
+
+
+_elir = jax.custom_jvp(jax.jit(_pairwise_elir))
+
+
+@_elir.defjvp
+def _elir_jvp(primals: tuple[Mixture], tangents: tuple[Mixture]) -> tuple[Array, Array]:
+    """Quadrature runs in forward mode only, so reverse mode needs each parameter's slope."""
+    (mixture,), structure = primals, jax.tree.structure(primals[0])
+    parameters, changes = (jnp.concatenate(jax.tree.leaves(x), -1) for x in (primals, tangents))
+
+    def of(parameters: Array) -> Array:
+        leaves = jnp.split(parameters, len(jax.tree.leaves(mixture)), -1)
+        return _pairwise_elir(jax.tree.unflatten(structure, leaves))
+
+    def slope(direction: Array) -> Array:
+        return jax.jvp(of, (parameters,), (jnp.broadcast_to(direction, parameters.shape),))[1]
+
+    slopes = lax.map(slope, jnp.eye(parameters.shape[-1], dtype=parameters.dtype))
+    return _elir(mixture), (jnp.moveaxis(slopes, 0, -1) * changes).sum(-1)
 
 
 def effective_sample_size(
