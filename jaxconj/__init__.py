@@ -43,7 +43,8 @@ from jaxconj.likelihoods.predictive import predictive
 from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.priors.conflict import conflict_prob
 from jaxconj.priors.elicit import elicit
-from jaxconj.priors.fit import Fit, FitStatus, fit
+from jaxconj.priors.fitting.fit import Fit, fit
+from jaxconj.priors.fitting.learn import FitStatus
 from jaxconj.priors.robustify import robustify
 from jaxconj.priors.sample_size import effective_sample_size
 

@@ -8,6 +8,7 @@ recompiled for a new number of groups, temporaries stay in cache, and NumPy does
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -23,6 +24,10 @@ B = TypeVar("B", bound=Batch)
 T = TypeVar("T")
 
 
+def _padded(xp: Any, x: Any, length: int) -> Any:
+    return x if len(x) == length else xp.pad(x, [(0, length - len(x))] + [(0, 0)] * (x.ndim - 1))
+
+
 class Groups(ABC, Generic[B]):
     """A flat batch, with the array library `xp` and the control flow that suit it."""
 
@@ -35,14 +40,21 @@ class Groups(ABC, Generic[B]):
     def sample(self, size: int) -> "Groups[B]":
         """At most so many groups, spread over the batch with no period that data could share."""
         if self.count <= size:
-            return type(self)(self.batch, size)
+            return self
         offsets = np.arange(size) + np.arange(size) * (5**0.5 - 1) / 2 % 1
         rows = (offsets * (self.count / size)).astype(int)
-        return type(self)(jax.tree.map(lambda x: x[rows], self.batch), size)
+        return type(self)(jax.tree.map(lambda x: x[rows], self.batch), min(size, CHUNK))
+
+    def select(self, condition: Any, if_true: T, if_false: T) -> T:
+        return jax.tree.map(partial(self.xp.where, condition), if_true, if_false)
 
     @abstractmethod
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
         """function(batch, *args), a jitted sum over groups to which a group of zeros adds 0."""
+
+    def total_in_blocks(self, function: Callable[..., Any], *args: Any) -> Any:
+        """`total`, for a function whose temporaries are many times the size of its groups."""
+        return self.total(function, *args)
 
     @abstractmethod
     def map(self, function: Callable[..., T], *batches: Batch) -> T:
@@ -63,6 +75,16 @@ class CompiledGroups(Groups[B]):
 
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(self.batch, *args)
+
+    def total_in_blocks(self, function: Callable[..., Any], *args: Any) -> Any:
+        if self.count <= 2 * CHUNK:
+            return self.total(function, *args)
+        length = self.count + -self.count % CHUNK
+        blocks = jax.tree.map(
+            lambda x: _padded(jnp, x, length).reshape(-1, CHUNK, *x.shape[1:]), self.batch
+        )
+        parts = lax.map(lambda block: function(block, *args), blocks)
+        return jax.tree.map(lambda x: x.sum(0), parts)
 
     def map(self, function: Callable[..., T], *batches: Batch) -> T:
         return function(*batches)
@@ -86,12 +108,7 @@ class ChunkedGroups(Groups[B]):
 
     def _split(self, batch: Batch) -> Iterator[Any]:
         def piece(start: int, x: np.ndarray) -> np.ndarray:
-            x = x[start : start + self.chunk]
-            return (
-                x
-                if len(x) == self.chunk
-                else np.pad(x, [(0, self.chunk - len(x))] + [(0, 0)] * (x.ndim - 1))
-            )
+            return _padded(np, x[start : start + self.chunk], self.chunk)
 
         for start in range(0, max(self.count, 1), self.chunk):
             yield jax.tree.map(partial(piece, start), batch) if batch.batch_shape else batch
@@ -99,7 +116,7 @@ class ChunkedGroups(Groups[B]):
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
         args = jax.device_put(args) if len(self._chunks) > 1 else args
         parts = [function(chunk, *args) for chunk in self._chunks]
-        return np.sum(parts, axis=0, dtype=np.float64).astype(parts[0].dtype)
+        return jax.tree.map(lambda *x: np.sum(x, 0, np.float64).astype(x[0].dtype), *parts)
 
     def map(self, function: Callable[..., T], *batches: Batch) -> T:
         parts = (function(*args) for args in zip(*map(self._split, batches), strict=True))
@@ -122,7 +139,9 @@ class ChunkedGroups(Groups[B]):
         return if_true() if condition else if_false()
 
     def each(self, function: Callable[[Any], Any], rows: Any) -> Any:
-        return np.array([function(row) for row in rows])
+        count = len(jax.tree.leaves(rows)[0])
+        results = [function(jax.tree.map(itemgetter(index), rows)) for index in range(count)]
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
 
 
 def _is_direct_cpu_call(tree: Any) -> bool:
@@ -131,17 +150,17 @@ def _is_direct_cpu_call(tree: Any) -> bool:
     return all(not is_traced(x) and [d.platform for d in x.devices()] == ["cpu"] for x in arrays)
 
 
-@partial(jax.jit, static_argnums=0)
-def _run_compiled(job: Callable[..., T], *args: Any) -> T:
-    return job(CompiledGroups, *args)
+@partial(jax.jit, static_argnums=(0, 1))
+def _run_compiled(job: Callable[..., T], options: tuple[tuple[str, Any], ...], *args: Any) -> T:
+    return job(CompiledGroups, *args, **dict(options))
 
 
-def run(job: Callable[..., T], *args: Any) -> T:
-    """job(kind of Groups, *args), with JAX arrays in the result."""
+def run(job: Callable[..., T], *args: Any, **options: Any) -> T:
+    """job(kind of Groups, *args, **options), with JAX arrays in the result. Options are static."""
     if not _is_direct_cpu_call(args):
-        return _run_compiled(job, *args)
+        return _run_compiled(job, tuple(options.items()), *args)
     with np.errstate(all="ignore"):  # As in JAX, discarded branches may overflow.
-        return jax.device_put(job(ChunkedGroups, *jax.tree.map(np.asarray, args)))
+        return jax.device_put(job(ChunkedGroups, *jax.tree.map(np.asarray, args), **options))
 
 
 def map_groups(kind: type[Groups[Any]], function: Callable[..., T], *batches: Batch) -> T:

@@ -111,9 +111,12 @@ class Batch(Record):
     def _astype(self, dtype: np.dtype) -> Self:
         return jax.tree.map(lambda x: x.astype(dtype), self)
 
+    def _reshape(self, shape: Shape) -> Self:
+        rank = len(self.batch_shape)
+        return jax.tree.map(lambda x: x.reshape(shape + x.shape[rank:]), self)
+
     def _flatten(self) -> Self:
-        rank, size = len(self.batch_shape), math.prod(self.batch_shape)
-        return jax.tree.map(lambda x: x.reshape(size, *x.shape[rank:]), self)
+        return self._reshape((math.prod(self.batch_shape),))
 
 
 def together(*batches: Batch) -> list[Any]:

@@ -5,37 +5,38 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxconj.batch.checks import InputError, Numbers, common_shape
+from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.groups import Groups, map_groups, run
-from jaxconj.batch.record import Batch, Record
+from jaxconj.batch.record import Record, is_traced
 from jaxconj.batch.supports import PROPER_FRACTION
+from jaxconj.decisions.claims import Beyond, Claim, Outside, claim_of
+from jaxconj.decisions.learnt_posterior import Updated, learnt_posterior
 from jaxconj.decisions.q_values import q_values
-from jaxconj.distributions.base import Distribution, ScalarDistribution
+from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
-from jaxconj.likelihoods.bayes import _update
-from jaxconj.likelihoods.fittable import FittableData
+from jaxconj.likelihoods.bayes import _update, proper
+from jaxconj.likelihoods.fittable import MeanData
 from jaxconj.likelihoods.pairing import Prior, check_data, paired
-from jaxconj.priors.fit import (
-    Fit,
-    check_fittable,
-    good_groups,
-    learn,
-    with_named_status,
-)
-from jaxconj.priors.hyperposterior import averaged_posterior, hyperposterior
+from jaxconj.priors.fitting.fit import Fit, reported
+from jaxconj.priors.fitting.frame import Shared
+from jaxconj.priors.fitting.model import specified
+from jaxconj.priors.fitting.observations import observe
+from jaxconj.special.log_sums import log_sum
 
-# The standard error of the log concentration past which one fitted prior is overconfident.
-DOUBTFUL = 0.05
+MAX_CELLS = 200_000_000  # Groups times components, in the posterior.
 
 
 class Screening(Record):
     """Each group's posterior, its summaries and the decision.
 
     `fit` is None if a prior was given. `averaged` tells whether the posteriors average over the
-    priors that the data allow, rather than rest on `fit.prior` alone.
+    priors that the data allow, rather than rest on `fit.prior` alone. `log_bayes_factor` is the
+    evidence against a `null`, and None without one.
     """
 
     posterior: Distribution
@@ -47,51 +48,106 @@ class Screening(Record):
     selected: Array
     averaged: Array
     fit: Fit | None
+    log_bayes_factor: Array | None
 
 
-class _Claim(Batch):
-    threshold: Complemented
-    below: Array
+class _Reading(Shared):
+    """How posteriors are summarised."""
+
+    level: Complemented
+    pinned: Array | None  # Components for which the claim is false.
+    kind: Any  # The type of the data.
+
+    _static = ("kind",)
+
+    def scalar(self, distribution: Distribution) -> Any:
+        return self.kind._mean_of(distribution) if self.kind._domain is None else distribution
 
 
 @jax.jit
-def _summarise(posterior: ScalarDistribution, claim: _Claim, level: Complemented) -> Any:
-    error = jnp.exp(posterior._log_closed_tail(claim.threshold, claim.below))
-    return posterior._mean(), *posterior._interval(level), jnp.where(error > 1, 1, error)
-
-
-def _learnt_posterior(
-    kind: type[Groups[Any]], data: FittableData, doubtful: Array
-) -> tuple[Distribution, Array, Fit]:
-    groups = good_groups(kind, data)
-    fit, error = learn(groups)
-    averaged = ~(error < doubtful)
-    posterior = groups.choose(
-        averaged,
-        lambda: map_groups(kind, averaged_posterior, data, hyperposterior(groups)),
-        lambda: map_groups(kind, _update, fit.prior, data),
-    )
-    return posterior, averaged, fit
-
-
-def _screen(
-    kind: type[Groups[Any]],
-    data: Any,
-    prior: Prior | None,
-    claim: _Claim,
-    level: Complemented,
-    fdr: Array,
-    doubtful: Array,
-) -> Screening:
-    xp = kind.xp
-    if prior is None:
-        posterior, averaged, fit = _learnt_posterior(kind, data, doubtful)
+def _summarise(posterior: Any, claim: Claim, reading: _Reading) -> tuple[Array, ...]:
+    posterior = reading.scalar(posterior)
+    if reading.pinned is None:
+        log_error = claim.log_error(posterior)
     else:
-        posterior, averaged, fit = map_groups(kind, _update, prior, data), xp.zeros((), bool), None
-    mean, lower, upper, error = map_groups(kind, _summarise, posterior, claim, level)
+        log_weights, logs = posterior._by_component(claim.log_error)
+        pinned = jnp.expand_dims(reading.pinned, range(1, logs.ndim))
+        log_error = log_sum(log_weights + jnp.where(pinned, 0, logs))
+    error = jnp.exp(log_error)
+    return posterior._mean(), *posterior._interval(reading.level), jnp.where(error > 1, 1, error)
+
+
+@jax.jit
+def _log_bayes_factor(posterior: Any, prior: Any, claim: Outside, reading: _Reading) -> Array:
+    after, before = (claim.log_odds(reading.scalar(x)) for x in (posterior, prior))
+    return after - jnp.broadcast_to(before, after.shape)
+
+
+def _given(kind: type[Groups[Any]], prior: Prior, data: Data) -> Distribution:
+    return map_groups(kind, _update, prior, data)
+
+
+def _conclude(
+    kind: type[Groups[Any]],
+    data: Data,
+    updated: Updated,
+    claim: Claim,
+    reading: _Reading,
+    fdr: Array,
+) -> tuple[Any, ...]:
+    xp, (posterior, prior, _) = kind.xp, updated
+
+    def summaries() -> tuple[Array, ...]:
+        return map_groups(kind, _summarise, posterior, claim, reading)
+
+    if reading.pinned is not None and is_traced(reading.pinned):
+        # The number of components is traced, and one alone is several times quicker.
+        alone = _Reading(reading.level, None, reading.kind)
+        mean, lower, upper, error = jax.lax.cond(
+            (posterior.log_weights[..., 1] > -np.inf).any(),  # type: ignore[attr-defined]
+            summaries,
+            lambda: _summarise(posterior.components[0], claim, alone),  # type: ignore[attr-defined]
+        )
+    else:
+        mean, lower, upper, error = summaries()
     has_data = xp.broadcast_to(data._size > 0, error.shape)
     q_value = q_values(xp.asarray(error).ravel(), has_data.ravel()).reshape(error.shape)
-    return Screening(posterior, mean, lower, upper, error, q_value, q_value <= fdr, averaged, fit)
+    factor = (
+        None
+        if prior is None
+        else map_groups(kind, _log_bayes_factor, posterior, prior, claim, reading)
+    )
+    return mean, lower, upper, error, q_value, q_value <= fdr, factor
+
+
+def _learnt(data: Any, claim: Claim, options: dict[str, Any]) -> tuple[Updated, Fit, Array | None]:
+    rows, unscaling = observe(data, options["weights"], options["covariates"], options["strata"])
+    spike, threshold = None, None
+    if isinstance(claim, Outside) and claim.is_point:
+        if data._domain is None:
+            raise InputError(f"must be an interval for {type(data).__name__}", "null")
+        spike = Point._unchecked(claim.low.value, claim.low.complement, 0)
+    elif isinstance(claim, Beyond) and not claim.batch_shape:
+        threshold = claim.threshold.value
+    model = specified(rows, options["components"], options["grid"], options["truncation"], spike)
+    if model.method == "grid" and math.prod(data.batch_shape) * model.slots > MAX_CELLS:
+        raise InputError(f"times the number of groups must be at most {MAX_CELLS:,}", "grid")
+    chosen = options["components"] is None
+    learnt, updated, pinned = learnt_posterior(
+        rows, model, threshold, chosen, isinstance(claim, Outside)
+    )
+    shaped = (x and x._reshape(data.batch_shape) for x in updated[:2])
+    return (
+        Updated(*shaped, updated.averaged),
+        reported(learnt, rows, unscaling, data.batch_shape),
+        pinned,
+    )
+
+
+def _check_null(prior: Any, claim: Outside, reading: _Reading) -> None:
+    odds = jax.jit(Outside.log_odds)(claim, reading.scalar(prior))
+    if not is_traced(odds) and np.isinf(odds).any():
+        raise InputError("must give some probability to the null and some to the rest", "prior")
 
 
 def screen(
@@ -99,46 +155,60 @@ def screen(
     *,
     above: Numbers = None,
     below: Numbers = None,
+    null: Numbers = None,
     fdr: Numbers = 0.05,
     level: Numbers = 0.95,
     prior: Prior | None = None,
     components: int | None = None,
+    covariates: Numbers = None,
+    strata: Numbers = None,
+    weights: Numbers = None,
+    grid: int | None = None,
+    truncation: str | None = None,
 ) -> Screening:
-    """Learn a prior, update every group and select those above (or below) a threshold.
+    """Learn a prior, update every group and select those above or below a threshold.
 
+    With `null`, a number or the ends of an interval, the claim is that a group lies elsewhere.
     `error_prob` is the posterior probability that the claim is false for a group, and `q_value`
     its mean over all groups at least as convincing. The groups `selected`, those with a q-value
     of at most `fdr`, are expected to hold at most that share of false claims. `lower` and
     `upper` enclose `level` of the posterior. The threshold and a given prior may vary by group.
 
-    Where the groups leave the prior in doubt, posteriors average over the priors that they allow.
-    With `components=1` the best prior is used alone, unless it is a limit or was not found.
+    The options after `prior` are those of `fit`. The data choose the number of components, and
+    where they leave the prior in doubt, posteriors average over the priors that they allow. Given
+    `components`, the best prior is used alone, unless it is a limit or was not found.
     """
     check_data(data)
-    if data._domain is None:
+    if data._domain is None and not isinstance(data, MeanData):
         raise TypeError(f"screen needs data with one scalar parameter, not {type(data).__name__}")
-    if (above is None) == (below is None):
-        raise InputError("give one of above and below")
-    if prior is None:
-        check_fittable(data, components)  # type: ignore[arg-type]
-    elif components is not None:
-        raise InputError("applies to a learnt prior, but prior is given", "components")
+    options = {
+        "components": components,
+        "covariates": covariates,
+        "strata": strata,
+        "weights": weights,
+        "grid": grid,
+        "truncation": truncation,
+    }
     shape = data.batch_shape
     if prior is not None:
-        prior, shape = paired(prior, data)
-
-    name, given = ("above", above) if below is None else ("below", below)
-    threshold = Complemented.of(name, given, data._parameter, data)
-    if common_shape(groups=shape, **{name: threshold.batch_shape}) != shape:
-        raise InputError(f"has shape {threshold.batch_shape}, but the groups have {shape}", name)
-    options = {"level": level, "fdr": fdr}
-    level, fdr = (Complemented.of(key, x, PROPER_FRACTION, data) for key, x in options.items())
+        if given := [name for name, x in options.items() if x is not None]:
+            raise InputError("applies to a learnt prior, but prior is given", given[0])
+        prior, shape = (paired if null is None else proper)(prior, data)
+    claim = claim_of(data, shape, above, below, null)
+    shares = {"level": level, "fdr": fdr}
+    level, fdr = (Complemented.of(key, x, PROPER_FRACTION, data) for key, x in shares.items())
     if level.batch_shape or fdr.batch_shape:
         raise InputError("must be a single number", "level" if level.batch_shape else "fdr")
-    claim = _Claim(threshold, jnp.full(threshold.batch_shape, below is not None))
 
-    doubtful = DOUBTFUL if components is None else math.inf
-    result = run(_screen, data, prior, claim, level, fdr.value, doubtful)
-    if result.fit is None:
-        return result
-    return Screening(*result._values()[:-1], with_named_status(result.fit))  # type: ignore[call-arg]
+    fit, pinned = None, None
+    if prior is None:
+        updated, fit, pinned = _learnt(data, claim, options)
+    else:
+        before = None
+        if isinstance(claim, Outside):
+            before = _update(prior, jax.tree.map(jnp.zeros_like, data))
+            _check_null(before, claim, _Reading(level, None, type(data)))
+        updated = Updated(run(_given, prior, data), before, jnp.zeros((), bool))
+    reading = _Reading(level, pinned, type(data))
+    *columns, factor = run(_conclude, data, updated, claim, reading, fdr.value)
+    return Screening(updated.posterior, *columns, updated.averaged, fit, factor)  # type: ignore[call-arg]

@@ -1,51 +1,129 @@
 """What a likelihood adds so that its prior can be learnt."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
-import jax
+import numpy as np
 from jax import Array
 
-from jaxconj.batch.fields import Complemented
-from jaxconj.distributions.base import Distribution
+from jaxconj.batch.record import namespace
+from jaxconj.distributions.base import Distribution, ScalarDistribution
 from jaxconj.likelihoods.base import Data
+
+# Keeps a location finite when nothing was counted, at this cost in log marginal.
+TRACE_COUNT = 1e-9
 
 
 class FittableData(Data):
-    """Data whose prior can be learnt, as an unbounded location and a concentration."""
+    """Data whose prior can be learnt, as unbounded locations and then concentrations.
+
+    The first location is the prior's mean on a link scale, and the last concentration says how
+    closely the groups keep to it. Methods that see the whole batch work in NumPy too.
+    """
+
+    _concentrations: ClassVar[int] = 1
 
     @staticmethod
     @abstractmethod
-    def _prior_at(location: Array, concentration: Array) -> Distribution: ...
+    def _prior_at(*hyperparameters: Array) -> Distribution: ...
+
+    @staticmethod
+    @abstractmethod
+    def _hyperparameters(prior: Any) -> Sequence[Array]:
+        """The inverse of `_prior_at`."""
 
     @abstractmethod
-    def _scores(self, prior: Any) -> tuple[Array, Array]:
-        """The slopes of the log marginal in the location and in the log concentration."""
+    def _scores(self, prior: Any) -> Sequence[Array]:
+        """The slopes of the log marginal in the locations and in the log concentrations."""
 
     @abstractmethod
-    def _location(self, concentration: Array) -> Array:
-        """A good location for the whole batch: the best one at either limit of concentration."""
+    def _guess(self, weights: Array | float, concentration: Array) -> Sequence[Array]:
+        """Good hyperparameters for the whole batch: the best at either limit of concentration."""
 
-    @abstractmethod
-    def _is_unpooled(self) -> Array:
-        """Whether the whole batch is likeliest as the concentration goes to 0."""
+    @property
+    def _strength(self) -> Array:
+        """The concentration at which the prior weighs about as much as each group's data."""
+        return self._size
 
-    @abstractmethod
+    def _scales(self) -> tuple[Any, Any, Any]:
+        """An origin and a unit for the first location, and the concentration of a vague prior."""
+        return 0, 1, 1
+
     def _is_extreme(self) -> Array:
         """Whether every group is likeliest at an end of the parameter's range."""
+        return namespace(self._size).zeros((), bool)
+
+    def _is_unpooled(self) -> Array:
+        """Whether the whole batch is likeliest as the concentration goes to 0."""
+        return namespace(self._size).zeros((), bool)
+
+
+class MeanData(FittableData):
+    """Data about one mean a group, which covariates and strata explain and a screen tests."""
+
+    @abstractmethod
+    def _quasi_score(self, prior: Any) -> tuple[Array, Array]:
+        """A cheap stand-in for the slope in the first location, and its expected steepness."""
+
+    @abstractmethod
+    def _averaged_posterior(self, weights: Array, priors: Any, variances: Array) -> Distribution:
+        """The conjugate posterior with the moments of the average over priors, on the first axis.
+
+        Each prior's first location is in doubt by that variance.
+        """
 
     @staticmethod
+    def _link(mean: Array) -> Array:
+        return mean
+
+    @staticmethod
+    def _concentration_at(deviation: Array, *others: Array) -> Array:
+        """The last hyperparameter, from the others and the prior's deviation on the link scale."""
+        return deviation**-2
+
+    @staticmethod
+    def _log_location_prior(location: Array) -> Array:
+        """A vague log density, measured from the origin in units."""
+        return 0 * location
+
+    @staticmethod
+    def _mean_of(distribution: Any) -> ScalarDistribution:
+        """The distribution of the group's mean, given that of all its parameters."""
+        return distribution
+
+    @property
     @abstractmethod
-    def _prior_about(means: Any, concentration: Array) -> tuple[Distribution, Complemented]:
-        """The prior whose mean is at the centre of that mean's distribution, and that centre."""
+    def _estimate(self) -> Array:
+        """Each group's own estimate of its mean."""
+
+    def _halves(self, rng: np.random.Generator) -> tuple[Self, Self] | None:
+        """Two independent halves of each group's data, if the statistics allow it."""
+        return None
+
+
+class CountData(MeanData):
+    """Counts, whose zeros may never have been recorded."""
+
+    @property
+    @abstractmethod
+    def _events(self) -> Array: ...
 
     @abstractmethod
-    def _averaged_posterior(
-        self, weights: Array, concentrations: Array, means: Any
-    ) -> Distribution:
-        """The posterior under priors of uncertain mean, on the first axis, by its two moments."""
+    def _without_events(self) -> Self: ...
 
-    def _weighted_total(self, concentration: Array) -> Self:
-        """The whole batch pooled, each group counting as far as it tells of the common mean."""
-        weights = (concentration + 1) / (concentration + self._size)
-        return jax.tree.map(lambda x: (weights * x).sum(), self)
+    @property
+    def _estimate(self) -> Array:
+        return self._events / self._size
+
+
+def typical_scales(estimates: Array, errors: Array, known: Array) -> tuple[Array, Array]:
+    """The median estimate, and a few times the median distance of a group's truth from it."""
+    xp = namespace(estimates)
+
+    def median(values: Array) -> Array:
+        return xp.sort(xp.where(known, values, xp.inf))[xp.maximum(known.sum() - 1, 0) // 2]
+
+    origin = median(estimates)
+    unit = 3 * median(xp.hypot(estimates - origin, errors))
+    return xp.where(known.any(), origin, 0), xp.where((unit > 0) & (unit < xp.inf), unit, 1)

@@ -51,6 +51,15 @@ def _log_mass_jvp(
     )[1]
 
 
+def fitting_scores(alpha: Array, counts: Array) -> tuple[Array, Array]:
+    """The slopes of the log mass in each category's log odds, and in the log of alpha's sum."""
+    size, total = alpha.sum(-1, keepdims=True), counts.sum(-1, keepdims=True)
+    in_mean, in_shape = gamma_poisson.fitting_scores(alpha, size, counts, total)
+    in_alpha = in_mean + in_shape
+    in_size = in_shape.sum(-1) - gamma_poisson.fitting_scores(size, size, total, total)[1][..., 0]
+    return in_alpha - alpha / size * in_alpha.sum(-1, keepdims=True), in_size
+
+
 def log_multinomial_mass(probabilities: Array, counts: Array) -> Array:
     total = counts.sum(-1)
     parts = gamma_poisson.log_poisson_mass(counts, total[..., None] * probabilities)

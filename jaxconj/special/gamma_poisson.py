@@ -51,6 +51,17 @@ def _slope_in_b(a: Array, b: Array, k: Array, t: Array) -> Array:
     return (a * (t / (b + t)) - k * (b / (b + t))) / b
 
 
+def fitting_scores(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array]:
+    """The slopes of the log evidence in log(a / b), and in log a at a fixed a / b.
+
+    The second is a slope_a + b slope_b, whose terms are cancelled by hand for large shapes.
+    """
+    z, _, surplus = _anchor(a, b, k, t)
+    poles = k / (a + k) - t / (b + t)
+    in_shape = poles + a * digamma_step(a + 1, k) - deviance(a, z, -surplus, shift=1)
+    return k * (b / (b + t)) - a * (t / (b + t)), jnp.where(k + t > 0, in_shape, 0)
+
+
 def _checked(value: Array, a: Array, b: Array, k: Array, t: Array) -> Array:
     valid = is_shape(a) & is_shape(b) & (k >= 0) & (t >= 0)
     return jnp.where(valid, jnp.where(k + t > 0, value, 0), jnp.nan)

@@ -24,7 +24,7 @@ from jaxconj.special.tails import with_ends
 GAUSS = np.polynomial.legendre.leggauss(6)
 
 
-def _log_between(base: ScalarDistribution, low: Complemented, high: Complemented) -> Array:
+def log_between(base: ScalarDistribution, low: Complemented, high: Complemented) -> Array:
     """log P(low < X <= high), as a difference of the smaller tails unless those are close."""
     shape = jnp.broadcast_shapes(base.batch_shape, low.batch_shape, high.batch_shape)
     ends = jax.tree.map(
@@ -98,7 +98,7 @@ class Truncated(Integrated, Searched):
 
     def _log_share(self) -> Array:
         """How much of the base lies in the interval."""
-        return _log_between(self.base, self.lower, self.upper)
+        return log_between(self.base, self.lower, self.upper)
 
     def _log_kernel(self, x: Complemented) -> Array:
         return self.base._log_prob(x)
@@ -138,7 +138,7 @@ class Truncated(Integrated, Searched):
         x, upper = x._broadcast(value.shape), jnp.broadcast_to(upper, value.shape)
         low = jax.tree.map(partial(jnp.where, upper), x, own.lower)
         high = jax.tree.map(partial(jnp.where, upper), own.upper, x)
-        tail = _log_between(self.base, low, high) - jnp.broadcast_to(self._log_share(), value.shape)
+        tail = log_between(self.base, low, high) - jnp.broadcast_to(self._log_share(), value.shape)
         return with_ends(tail, value <= own.lower.value, value >= own.upper.value, upper)
 
     def _bracket(self, p: Complemented) -> tuple[Array, Array, Array]:

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import Numbers
@@ -15,16 +16,13 @@ from jaxconj.distributions.continuous.beta import Beta
 from jaxconj.distributions.discrete.beta_binomial import BetaBinomial
 from jaxconj.distributions.discrete.binomial import Binomial
 from jaxconj.distributions.point import Point
-from jaxconj.likelihoods.fittable import FittableData
+from jaxconj.likelihoods.fittable import TRACE_COUNT, CountData
 from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.special import beta_binomial, binomial
 
-# Keeps the location finite when nothing succeeded, at this cost in log marginal.
-TRACE_COUNT = 1e-9
 
-
-class BinomialData(FittableData):
+class BinomialData(CountData):
     """`successes` out of `trials`. The marginal is the probability of that count.
 
     Failures are stored in place of trials, so that float32 keeps a few among very many.
@@ -90,12 +88,17 @@ class BinomialData(FittableData):
         odds = namespace(location).exp(location)
         return Beta._unchecked(concentration / (1 + 1 / odds), concentration / (1 + odds))
 
+    @staticmethod
+    def _hyperparameters(prior: Beta) -> tuple[Array, Array]:
+        return namespace(prior.alpha).log(prior.alpha / prior.beta), prior.alpha + prior.beta
+
     def _scores(self, prior: Beta) -> tuple[Array, Array]:
         return beta_binomial.fitting_scores(prior.alpha, prior.beta, self.successes, self.failures)
 
-    def _location(self, concentration: Array) -> Array:
-        k, f = (x + TRACE_COUNT for x in self._weighted_total(concentration)._values())
-        return namespace(k).log(k / f)
+    def _guess(self, weights: Array | float, concentration: Array) -> tuple[Array, Array]:
+        weights = weights * (concentration + 1) / (concentration + self.trials)
+        k, f = ((weights * x).sum() + TRACE_COUNT for x in self._values())
+        return namespace(k).log(k / f), concentration
 
     def _is_extreme(self) -> Array:
         return ~((self.successes > 0) & (self.failures > 0)).any()
@@ -104,24 +107,47 @@ class BinomialData(FittableData):
         most = self.successes.max(), self.failures.max()
         return self._is_extreme() & (most[0] * most[1] > 1)
 
-    @staticmethod
-    def _prior_about(means: Beta, concentration: Array) -> tuple[Beta, Complemented]:
-        centre = Complemented(*(x / (means.alpha + means.beta) for x in (means.alpha, means.beta)))
-        return Beta._unchecked(
-            concentration * centre.value, concentration * centre.complement
-        ), centre
+    def _quasi_score(self, prior: Beta) -> tuple[Array, Array]:
+        size = prior.alpha + prior.beta
+        rate, rest, share = prior.alpha / size, prior.beta / size, (size + 1) / (size + self.trials)
+        surplus = self.successes * rest - self.failures * rate
+        return share * surplus, share * self.trials * rate * rest
 
-    def _averaged_posterior(self, weights: Array, concentrations: Array, means: Beta) -> Beta:
-        priors, size = (
-            self._prior_about(means, concentrations)[0],
-            concentrations + self.trials[None],
-        )
+    def _averaged_posterior(self, weights: Array, priors: Beta, variances: Array) -> Beta:
+        concentrations = priors.alpha + priors.beta
+        size = concentrations + self.trials[None]
         rates = (priors.alpha + self.successes[None]) / size
         rests = (priors.beta + self.failures[None]) / size
         rate, rest = (weights * rates).sum(0), (weights * rests).sum(0)
-        doubt = (concentrations / size) ** 2 * means._variance()
+        slope = (priors.alpha / concentrations) * (priors.beta / concentrations)
+        doubt = (concentrations / size * slope) ** 2 * variances / (1 + slope * variances)
         moved = jnp.where(rate[None] < 0.5, rates - rate[None], rests - rest[None])
         # The variance and what it leaves of rate * rest are summed apart, as either may be tiny.
         within = (rates * rests - doubt) / (size + 1)
         matched = (weights * within * size).sum(0) / (weights * (within + doubt + moved**2)).sum(0)
         return Beta._unchecked(rate * matched, rest * matched)
+
+    @staticmethod
+    def _link(mean: Array) -> Array:
+        return namespace(mean).log(mean / (1 - mean))
+
+    @staticmethod
+    def _concentration_at(deviation: Array, *others: Array) -> Array:
+        return (2 + 2 * namespace(*others).cosh(others[0])) / deviation**2
+
+    @staticmethod
+    def _log_location_prior(location: Array) -> Array:
+        return location / 2 - jnp.logaddexp(0, location)  # Jeffreys'.
+
+    def _halves(self, rng: np.random.Generator) -> tuple[Self, Self]:
+        k, f = (np.asarray(x).astype(np.int64) for x in self._values())
+        first_k, first_f = rng.binomial(k, 0.5), rng.binomial(f, 0.5)
+        first_n = first_k + first_f
+        return type(self)(first_k, first_n), type(self)(k - first_k, k + f - first_n)
+
+    @property
+    def _events(self) -> Array:
+        return self.successes
+
+    def _without_events(self) -> Self:
+        return self._unchecked(0 * self.successes, self.trials)

@@ -7,19 +7,19 @@ from jax import Array
 
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
-from jaxconj.batch.record import Shape
+from jaxconj.batch.record import Shape, namespace
 from jaxconj.batch.rows import Rows, id_count
 from jaxconj.batch.supports import COUNT, PROBABILITY
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.joint.dirichlet import Dirichlet
 from jaxconj.distributions.joint.multinomial import DirichletMultinomial, Multinomial
 from jaxconj.distributions.point import Point
-from jaxconj.likelihoods.base import Data
+from jaxconj.likelihoods.fittable import TRACE_COUNT, FittableData
 from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.special import dirichlet_multinomial
 
 
-class MultinomialData(Data):
+class MultinomialData(FittableData):
     """`counts` with the category on the last axis.
 
     The marginal is their probability, given their sum.
@@ -83,3 +83,33 @@ class MultinomialData(Data):
         if isinstance(prior, Point):
             return Multinomial(trials, prior.value)
         return DirichletMultinomial(trials, prior.alpha)
+
+    @staticmethod
+    def _prior_at(*hyperparameters: Array) -> Dirichlet:
+        """From each category's log odds against the last, and the sum of alpha."""
+        xp = namespace(*hyperparameters)
+        *log_odds, size = xp.broadcast_arrays(*hyperparameters)
+        odds = xp.exp(xp.stack([*log_odds, xp.zeros_like(size)], -1))
+        return Dirichlet._unchecked(odds / odds.sum(-1, keepdims=True) * size[..., None])
+
+    @staticmethod
+    def _hyperparameters(prior: Dirichlet) -> list[Array]:
+        xp, alpha = namespace(prior.alpha), prior.alpha
+        return [*xp.moveaxis(xp.log(alpha[..., :-1] / alpha[..., -1:]), -1, 0), alpha.sum(-1)]
+
+    def _scores(self, prior: Dirichlet) -> list[Array]:
+        alpha = jnp.broadcast_to(prior.alpha, self.counts.shape)
+        in_log_odds, in_size = dirichlet_multinomial.fitting_scores(alpha, self.counts)
+        return [*jnp.moveaxis(in_log_odds[..., :-1], -1, 0), in_size]
+
+    def _guess(self, weights: Array | float, concentration: Array) -> list[Array]:
+        weights = weights * (concentration + 1) / (concentration + self._size)
+        totals = (weights[:, None] * self.counts).sum(0) + TRACE_COUNT
+        return [*self._hyperparameters(Dirichlet._unchecked(totals))[:-1], concentration]
+
+    def _is_extreme(self) -> Array:
+        return ((self.counts > 0).sum(-1) <= 1).all()
+
+    def _is_unpooled(self) -> Array:
+        most = self.counts.max(0)
+        return self._is_extreme() & ((most > 0).sum() > 1) & (most.max() > 1)

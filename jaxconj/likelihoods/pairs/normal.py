@@ -8,16 +8,17 @@ from jax import Array, lax
 
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
-from jaxconj.batch.record import Shape
+from jaxconj.batch.record import Shape, namespace
 from jaxconj.batch.rows import Rows
 from jaxconj.batch.supports import COUNT, FINITE, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT
 from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.combined.transformed import LogScale
 from jaxconj.distributions.continuous.normal import Normal
 from jaxconj.distributions.continuous.student_t import StudentT
 from jaxconj.distributions.joint.normal_gamma import NormalGamma
 from jaxconj.distributions.point import Point
-from jaxconj.likelihoods.base import Data
+from jaxconj.likelihoods.fittable import MeanData, typical_scales
 from jaxconj.likelihoods.pairs.normal_precision import NormalPrecisionData, require_precision
 from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.special import gamma_poisson
@@ -25,13 +26,14 @@ from jaxconj.special.elementwise import swap
 from jaxconj.special.logarithms import log1p
 
 
-class _Moments(Data):
+class _Moments(MeanData):
     count: Array
     mean: Array
     sum_sq_dev: Array
 
     _families = (NormalGamma,)
     _parameter = FINITE.vectors
+    _concentrations = 2
 
     def __init__(self, count: Numbers, mean: Numbers, sum_sq_dev: Numbers) -> None:
         fields = Fields(
@@ -94,6 +96,65 @@ class _Moments(Data):
 
     @abstractmethod
     def _log_jacobian(self) -> Array | float: ...
+
+    @staticmethod
+    def _prior_at(loc: Array, log_precision: Array, shape: Array, strength: Array) -> NormalGamma:
+        rate = shape * namespace(log_precision).exp(-log_precision)
+        return NormalGamma._unchecked(loc, strength, shape, rate)
+
+    @staticmethod
+    def _hyperparameters(prior: NormalGamma) -> tuple[Array, ...]:
+        log_precision = namespace(prior.shape).log(prior.shape / prior.rate)
+        return prior.loc, log_precision, prior.shape, prior.strength
+
+    def _scores(self, prior: NormalGamma) -> tuple[Array, ...]:
+        squares, in_loc = self._joined(prior.strength, prior.loc)[1], self._quasi_score(prior)[0]
+        share = self.count / (self.count + prior.strength)
+        return (
+            in_loc,
+            *gamma_poisson.fitting_scores(prior.shape, prior.rate, self.count / 2, squares / 2),
+            share * (1 - in_loc * (self.mean - prior.loc)) / 2,
+        )
+
+    def _guess(self, weights: Array | float, concentration: Array) -> tuple[Array, ...]:
+        xp, cross = namespace(self.count), self.count / (1 + self.count / concentration)
+        loc = (weights * cross * self.mean).sum() / (weights * cross).sum()
+        squares = (weights * (self.sum_sq_dev + cross * (self.mean - loc) ** 2)).sum()
+        return loc, xp.log((weights * self.count).sum() / squares), concentration, concentration
+
+    def _scales(self) -> tuple[Any, Any, Any]:
+        errors = namespace(self.count).sqrt(self.sum_sq_dev) / self.count
+        return *typical_scales(self.mean, errors, self.count > 0), 1
+
+    def _quasi_score(self, prior: NormalGamma) -> tuple[Array, Array]:
+        after = self._update(prior)
+        steepness = after.shape / after.rate * self.count * (prior.strength / after.strength)
+        return steepness * (self.mean - prior.loc), steepness
+
+    def _averaged_posterior(
+        self, weights: Array, priors: NormalGamma, variances: Array
+    ) -> NormalGamma:
+        after = self._broadcast((1, *self.batch_shape))._update(priors)
+        loc, shape, rate = ((weights * x).sum(0) for x in (after.loc, after.shape, after.rate))
+        doubt = (priors.strength / after.strength) ** 2 * variances + (after.loc - loc[None]) ** 2
+        square = (weights * (after.rate / after.shape / after.strength + doubt)).sum(0)
+        return NormalGamma._unchecked(loc, rate / shape / square, shape, rate)
+
+    @staticmethod
+    def _concentration_at(deviation: Array, *others: Array) -> Array:
+        return namespace(*others).exp(-others[1]) / deviation**2
+
+    @staticmethod
+    def _mean_of(distribution: Any) -> Any:
+        if isinstance(distribution, Mixture):
+            return distribution._map(_Moments._mean_of)
+        if isinstance(distribution, Point):
+            return Point._unchecked(distribution.value[..., 0], distribution.complement[..., 0], 0)
+        return distribution.mean_marginal
+
+    @property
+    def _estimate(self) -> Array:
+        return self.mean
 
 
 def pooled_mean(

@@ -4,16 +4,18 @@ import math
 from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
+from jaxconj.batch.record import namespace
 from jaxconj.batch.rows import Rows
 from jaxconj.batch.supports import FINITE, POSITIVE, POSITIVE_OR_INFINITE
 from jaxconj.distributions.base import Distribution, Domain
 from jaxconj.distributions.continuous.normal import Normal
 from jaxconj.distributions.point import Point
-from jaxconj.likelihoods.base import Data
+from jaxconj.likelihoods.fittable import MeanData, typical_scales
 from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.special import normal
 from jaxconj.special.elementwise import swap
@@ -31,7 +33,7 @@ def _blend(
     return heavy + (light - heavy) * (ratio / (1 + ratio)), larger * jnp.sqrt(1 + ratio)
 
 
-class NormalMeanData(Data):
+class NormalMeanData(MeanData):
     """An `estimate` with the standard error `se`, which is infinite for a group without data.
 
     The marginal is the density of the estimate.
@@ -97,3 +99,49 @@ class NormalMeanData(Data):
 
     def _outcome(self, prior: Distribution) -> tuple[Any, Array]:
         return predictive(prior, NormalMeanData, se=self.se), self.estimate
+
+    @staticmethod
+    def _prior_at(location: Array, precision: Array) -> Normal:
+        return Normal._unchecked(location, namespace(precision).sqrt(1 / precision))
+
+    @staticmethod
+    def _hyperparameters(prior: Normal) -> tuple[Array, Array]:
+        return prior.loc, prior.scale**-2
+
+    def _scores(self, prior: Normal) -> tuple[Array, Array]:
+        slope, precision = self._quasi_score(prior)
+        return slope, (precision * prior.scale**2 - (slope * prior.scale) ** 2) / 2
+
+    def _guess(self, weights: Array | float, concentration: Array) -> tuple[Array, Array]:
+        weights = weights * self._strength / (concentration + self._strength)
+        return (weights / weights.sum() * self.estimate).sum(), concentration
+
+    @property
+    def _strength(self) -> Array:
+        return self.inverse_se**2
+
+    def _scales(self) -> tuple[Any, Any, Any]:
+        origin, unit = typical_scales(self.estimate, self.se, self.inverse_se > 0)
+        return origin, unit, unit**-2
+
+    def _quasi_score(self, prior: Normal) -> tuple[Array, Array]:
+        precision = self._strength / (1 + (prior.scale * self.inverse_se) ** 2)
+        return (self.estimate - prior.loc) * precision, precision
+
+    def _averaged_posterior(self, weights: Array, priors: Normal, variances: Array) -> Normal:
+        shares = 1 / (1 + (priors.scale * self.inverse_se[None]) ** 2)
+        shifts = shares * (priors.loc - self.estimate[None])
+        shift = (weights * shifts).sum(0)
+        within = shares * (priors.scale**2 + shares * variances)
+        variance = (weights * (within + (shifts - shift[None]) ** 2)).sum(0)
+        return Normal._unchecked(self.estimate + shift, jnp.sqrt(variance))
+
+    @property
+    def _estimate(self) -> Array:
+        return self.estimate
+
+    def _halves(self, rng: np.random.Generator) -> tuple[Self, Self]:
+        known, se = np.asarray(self.inverse_se) > 0, np.asarray(self.se)
+        noise = np.where(known, se, 0) * rng.standard_normal(se.shape)
+        first, second = (type(self)(self.estimate + x, math.sqrt(2) * se) for x in (noise, -noise))
+        return first, second

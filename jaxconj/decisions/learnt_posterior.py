@@ -1,0 +1,120 @@
+"""The posteriors that a screen rests on when it learns its prior."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxconj.batch.groups import Groups, run
+from jaxconj.distributions.base import Distribution
+from jaxconj.likelihoods.bayes import _update
+from jaxconj.priors.averaging import averaged_posterior, component_nodes, doubts, memberships
+from jaxconj.priors.fitting.frame import LEAST_SPREAD
+from jaxconj.priors.fitting.learn import FitStatus, Learnt, learn, prior_of
+from jaxconj.priors.fitting.model import Model
+from jaxconj.priors.fitting.observations import Observations, in_groups, usable
+from jaxconj.priors.fitting.search import Search
+
+# The standard error of the log concentration past which one fitted prior is overconfident.
+DOUBTFUL = 0.05
+# Nats that a component may gain by leaving the threshold, and still be taken to sit on it.
+PINNED_LOSS = 6.0
+
+
+class Updated(NamedTuple):
+    posterior: Distribution
+    prior: Distribution | None  # Averaged as the posterior is.
+    averaged: Array
+
+
+def _on_threshold(groups: Groups[Observations], learnt: Learnt, threshold: Array) -> Array:
+    """Whether each component might as well be a spike on the threshold.
+
+    A fit puts such a spike a little to one side, and would then claim all its groups.
+    """
+    xp, frame, point = groups.xp, learnt.frame, learnt.point
+    search, index = Search(groups, frame, learnt.form).sample, np.arange(len(point))
+    location = (frame.kind._link(threshold) - frame.origin) / frame.unit
+    nearest = index == xp.argmin(
+        xp.where(index < learnt.count, abs(point[:, 0] - location), np.inf)
+    )
+    narrowest = index == xp.argmin(xp.where(index < learnt.count, point[:, -2], np.inf))
+    column = np.arange(point.shape[1])
+    pinned = xp.where(column == 0, location, LEAST_SPREAD).astype(point.dtype)[None]
+    pins = (column == 0) | (column == column[-2])
+
+    def value(rows: Array) -> Array:
+        held = rows[:, None] & pins[None]
+        start = xp.where(held, pinned, point)
+        return search.climb(start, learnt.count, held, max_steps=8, enough=0.1).top.value
+
+    def tested() -> Array:
+        free, *tried = groups.each(value, xp.stack([nearest & False, nearest, narrowest]))
+        return xp.where(tried[0] >= tried[1], nearest, narrowest) & (
+            free - xp.maximum(*tried) < PINNED_LOSS
+        )
+
+    return groups.choose(
+        (learnt.count > 1) & xp.isfinite(location), tested, lambda: nearest & False
+    )
+
+
+def _learn(
+    kind: type[Groups[Any]], rows: Observations, model: Model, threshold: Array | None
+) -> tuple[Learnt, Array | None]:
+    groups = usable(kind, rows)
+    learnt = learn(groups, model)
+    if threshold is None or model.method != "choose" or rows.covariates:
+        return learnt, None
+    return learnt, _on_threshold(groups, learnt, threshold)
+
+
+@jax.jit(static_argnames="before_data")
+def _plugged_in(rows: Observations, learnt: Learnt, before_data: bool = False) -> Distribution:
+    prior = prior_of(learnt, rows if rows.covariates or rows.strata is not None else None)
+    return prior._broadcast(rows.batch_shape) if before_data else _update(prior, rows.data)
+
+
+def _updated(
+    kind: type[Groups[Any]], rows: Observations, learnt: Learnt, chosen: bool, with_prior: bool
+) -> Updated:
+    xp, everyone = kind.xp, in_groups(kind, rows)
+
+    def both(function: Any, averaged: bool, *shared: Any) -> Updated:
+        posterior = everyone.map(function, rows, *shared)
+        prior = (
+            everyone.map(partial(function, before_data=True), rows, *shared) if with_prior else None
+        )
+        return Updated(posterior, prior, xp.asarray(averaged))
+
+    if learnt.curvature is None or learnt.form.truncation:
+        return both(_plugged_in, False, learnt)
+
+    in_use = np.arange(learnt.form.spike_count, len(learnt.point)) < learnt.count
+    unsettled = learnt.status != int(FitStatus.CONVERGED)
+    errors = doubts(xp, learnt, len(rows.covariates))
+    doubtful = in_use & (
+        ~(errors < (DOUBTFUL if chosen else np.inf)) | unsettled & (learnt.count == 1)
+    )
+
+    def averaged() -> Updated:
+        shares = everyone.map(memberships, rows, learnt) if len(learnt.point) > 1 else None
+        nodes = component_nodes(usable(kind, rows), learnt, doubtful, shares)
+        return both(averaged_posterior, True, learnt, nodes)
+
+    if rows.strata is not None or (chosen and rows.covariates):
+        return averaged()
+    return everyone.choose(doubtful.any(), averaged, lambda: both(_plugged_in, False, learnt))
+
+
+def learnt_posterior(
+    rows: Observations, model: Model, threshold: Array | None, chosen: bool, with_prior: bool
+) -> tuple[Learnt, Updated, Array | None]:
+    """The fit, the flat posteriors, and which components count as lying on the threshold."""
+    learnt, pinned = run(_learn, rows, model, threshold)
+    learnt = learnt.trimmed()
+    if pinned is not None:
+        pinned = None if len(learnt.point) == 1 else pinned[: len(learnt.point)]
+    return learnt, run(_updated, rows, learnt, chosen=chosen, with_prior=with_prior), pinned

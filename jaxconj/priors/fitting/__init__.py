@@ -1,0 +1,1 @@
+"""Learning a prior from the groups, by maximum marginal likelihood."""

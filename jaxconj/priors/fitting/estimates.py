@@ -1,0 +1,66 @@
+"""The fitted numbers by name, with standard errors from the curvature by the delta method."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxconj.likelihoods.fittable import MeanData
+from jaxconj.priors.fitting.learn import Learnt
+from jaxconj.priors.fitting.objective import einsum, log_weights_of
+
+Named = dict[str, Array]
+
+
+def _of_component(learnt: Learnt, unscaling: Array, row: Array) -> Named:
+    frame, slopes = learnt.frame, len(unscaling) - 1
+    hyperparameters = frame.hyperparameters(list(row[slopes:-1]))
+    named = {"concentration": hyperparameters[-1]}
+    if issubclass(frame.kind, MeanData):
+        scaled = jnp.append(frame.unit * row[:slopes], hyperparameters[0])
+        named["coefficients"] = einsum("ab,b->a", unscaling, scaled)
+    if not slopes:
+        named |= vars(frame.kind._prior_at(*hyperparameters))
+    return named
+
+
+def _named(learnt: Learnt, unscaling: Array, has_strata: bool, point: Array) -> Named:
+    if len(point) > 1:
+        moving = point[learnt.form.spike_count :]
+        named = jax.vmap(lambda row: _of_component(learnt, unscaling, row))(moving)
+        return named | {"weights": jnp.exp(log_weights_of(point, learnt.count))}
+    named = _of_component(learnt, unscaling, point[0])
+    if not has_strata:
+        return named
+    shared = {name: named[name] for name in ("coefficients", "concentration")}
+    return shared | {"strata_scale": learnt.frame.unit * jnp.exp(point[0, -1])}
+
+
+@jax.jit(static_argnums=2)
+def estimates(learnt: Learnt, unscaling: Array, has_strata: bool) -> tuple[Named, Named]:
+    """The values and their errors, which are infinite where a value rests on a limit."""
+    if learnt.known is None or learnt.curvature is None:
+        return {"weights": jnp.exp(log_weights_of(learnt.point, learnt.count))}, {}
+    known, point = learnt.known.ravel(), learnt.point
+    curvature = jnp.where(known[:, None] & known[None], learnt.curvature, 0)
+    scale = jnp.where(jnp.diagonal(curvature) > 0, jnp.diagonal(curvature), 1) ** -0.5
+    values, vectors = jnp.linalg.eigh(scale[:, None] * curvature * scale[None])
+    roots = (
+        scale[:, None] * vectors * jnp.maximum(values, jnp.finfo(values.dtype).eps)[None] ** -0.5
+    )
+    stuck = (~learnt.known).at[:, -1].set(False).ravel()
+
+    def error(jacobian: Array) -> Array:
+        jacobian = jacobian.reshape(*jacobian.shape[:-2], -1)
+        axes = tuple(range(jacobian.ndim - 1))
+        moves, limited = (jnp.expand_dims(x, axes) for x in (known, stuck))
+        spread = einsum("...a,ab->...b", jnp.where(moves, jacobian, 0), roots)
+        return jnp.where(
+            (limited & (jacobian != 0)).any(-1), jnp.inf, jnp.linalg.norm(spread, axis=-1)
+        )
+
+    def named(point: Array) -> Any:
+        return _named(learnt, unscaling, has_strata, point)
+
+    return named(point), jax.tree.map(error, jax.jacfwd(named)(point))

@@ -1,0 +1,103 @@
+"""Learning a prior from the groups, by maximum marginal likelihood."""
+
+from itertools import groupby
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.record import Record, Shape, is_traced
+from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.combined.mixture import Mixture
+from jaxconj.distributions.point import Point
+from jaxconj.likelihoods.base import Data
+from jaxconj.priors.fitting.estimates import Named, estimates
+from jaxconj.priors.fitting.learn import FitStatus, Learnt, learn, prior_of
+from jaxconj.priors.fitting.model import Model, specified, started
+from jaxconj.priors.fitting.observations import Observations, in_groups, observe, usable
+
+
+class Fit(Record):
+    """A learnt prior, the groups' total log marginal under it, and how the search ended.
+
+    With covariates or strata, each group has its own prior. `components` counts spikes too.
+    """
+
+    prior: Distribution
+    log_marginal: Array
+    status: FitStatus | Array  # Its integer when the fit ran under a transform.
+    components: int | Array
+    estimates: Named
+    standard_errors: Named
+
+
+def _learn(kind: type[Groups[Any]], rows: Observations, model: Model) -> Learnt:
+    return learn(usable(kind, rows), model)
+
+
+def _group_priors(kind: type[Groups[Any]], rows: Observations, learnt: Learnt) -> Distribution:
+    return in_groups(kind, rows).map(prior_of, learnt, rows)
+
+
+def reported(learnt: Learnt, rows: Observations, unscaling: Array, shape: Shape) -> Fit:
+    if rows.covariates or rows.strata is not None:
+        prior = run(_group_priors, rows, learnt)._reshape(shape)
+    else:
+        prior = prior_of(learnt)
+    status, count = learnt.status, learnt.count
+    if not is_traced(status):
+        status, count = FitStatus(int(status)), int(count)  # type: ignore[assignment]
+    named = estimates(learnt, unscaling, rows.strata is not None)
+    return Fit(prior, learnt.value, status, count, *named)
+
+
+def _ordered_like(start: Mixture, result: Fit) -> Fit:
+    """With the spikes, which a search keeps first, back in their places."""
+    is_point = [isinstance(part, Point) for part in start.components]
+    order = np.argsort(np.argsort(np.logical_not(is_point), kind="stable"))
+    found = result.prior if isinstance(result.prior, Mixture) else Mixture([result.prior])
+    parts = [found.components[index] for index in order]
+    stacks = (jax.tree.map(lambda *x: jnp.stack(x, -1), *run) for _, run in groupby(parts, type))
+    prior = Mixture._unchecked(found.log_weights[..., order], tuple(stacks))
+    named = (
+        {name: x[order] if name == "weights" else x for name, x in table.items()}
+        for table in (result.estimates, result.standard_errors)
+    )
+    return Fit(prior, result.log_marginal, result.status, result.components, *named)
+
+
+def fit(
+    family: type[Distribution] | Distribution,
+    data: Data,
+    *,
+    components: int | None = 1,
+    covariates: Numbers = None,
+    strata: Numbers = None,
+    weights: Numbers = None,
+    grid: int | None = None,
+    truncation: str | None = None,
+) -> Fit:
+    """The member of a family, such as Beta, under which all the groups are likeliest.
+
+    `components` makes it a mixture; with None the data choose how many. `grid` makes it one of so
+    many fixed components. A distribution in place of the family is a start that sets the form.
+    The prior's mean may follow `covariates`, (groups, columns), and vary between `strata`, a label
+    a group. `weights` counts each group so many times. `truncation`, "component" or "mixture",
+    says that zero counts were not recorded.
+    """
+    rows, unscaling = observe(data, weights, covariates, strata)
+    if isinstance(family, Distribution):
+        if components != 1 or grid is not None:
+            raise InputError("is set by the start", "components" if grid is None else "grid")
+        model = started(rows, family, truncation)
+    elif family is data._families[0]:
+        model = specified(rows, components, grid, truncation)
+    else:
+        wanted = data._families[0].__name__
+        raise TypeError(f"the family for {type(data).__name__} is {wanted}, not {family!r}")
+    result = reported(run(_learn, rows, model).trimmed(), rows, unscaling, data.batch_shape)
+    return _ordered_like(family, result) if isinstance(family, Mixture) else result

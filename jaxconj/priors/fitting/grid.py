@@ -1,0 +1,140 @@
+"""The weights of many fixed components: a nonparametric prior.
+
+The log marginal is concave in the weights. Each pass over the groups gives its quadratic model in
+the weights' ratios of change, which an interior-point method maximises. A tenth of an imagined
+group, shared among the components, keeps the weights positive and the maximum unique.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxconj.batch.groups import CHUNK, Groups
+from jaxconj.distributions.base import Distribution
+from jaxconj.likelihoods.bayes import _log_marginal
+from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame
+from jaxconj.priors.fitting.objective import einsum
+from jaxconj.priors.fitting.observations import Observations
+from jaxconj.special.log_sums import log_sum
+
+IMAGINED = 0.1
+MAX_PASSES, INNER_STEPS = 200, 40
+TOLERANCE = 1e-6  # Nats a group.
+
+
+def grid_rows(groups: Groups[Observations], frame: Frame, row: Array, size: int) -> Array:
+    """Components like `row`, as wide as they are far apart, and closest where most groups are."""
+    xp, data, kept = groups.xp, groups.batch.data, groups.batch.counted > 0
+    centre, *others, _ = frame.hyperparameters(list(row[:-1]))
+    typical = [centre, *others]
+    weak = data._prior_at(*typical, data._concentration_at(frame.unit, *typical))
+    links = groups.map(_first_location, groups.batch, weak)
+    scale = xp.sqrt(xp.where(kept, (links - centre) ** 2, 0).sum() / kept.sum()) / 2
+    scale = xp.maximum(scale, frame.unit * frame.largest**-0.5 * frame.vague**0.5)
+    low, high = (
+        xp.arcsinh(end(xp.where(kept, links - centre, 0)) / scale) for end in (xp.min, xp.max)
+    )
+    step = (high - low + 1) / (size - 1)
+    places = low - 0.5 + step * np.arange(size, dtype=row.dtype)
+    typical = xp.broadcast_arrays(centre + scale * xp.sinh(places), *others)
+    concentrations = data._concentration_at(0.7 * scale * xp.cosh(places) * step, *typical)
+    table = frame.coordinates([*typical, concentrations]).astype(row.dtype)
+    least = np.where(np.arange(len(row) - 1) == len(row) - 2, LEAST_SPREAD, -np.inf)
+    return xp.pad(xp.maximum(table, least.astype(row.dtype)[None]), [(0, 0), (0, 1)])
+
+
+@jax.jit
+def _first_location(rows: Observations, prior: Distribution) -> Array:
+    data = rows.data
+    return data._hyperparameters(data._update(prior._broadcast(data.batch_shape)))[0]
+
+
+class _Pass(NamedTuple):
+    value: Array
+    members: Array  # The expected number of groups in each component.
+    overlaps: Array
+
+
+@jax.jit
+def _pass(rows: Observations, stack: Distribution, log_weights: Array) -> _Pass:
+    leading = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), stack)
+    logs = lax.map(lambda part: _log_marginal(part, rows.data), leading) + log_weights[:, None]
+    top = logs.max(0)
+    terms = lax.optimization_barrier(jnp.exp(logs - top[None]))
+    totals = terms.sum(0)
+    value = (rows.counted * (top + jnp.log(totals))).sum()
+    members = einsum("kn,n->k", terms, rows.counted / totals)
+    # These only steer the search, so float32 will do; products of tiny shares would be slow.
+    roots = terms * (jnp.sqrt(rows.counted) / totals)[None]
+    roots = jnp.where(terms > 1e-15, roots, 0).astype(np.float32)
+    return _Pass(value, members, einsum("kn,ln->kl", roots, roots).astype(value.dtype))
+
+
+@jax.jit
+def _step(log_weights: Array, seen: _Pass) -> tuple[Array, Array]:
+    """Better weights, and the gain that the model expects of them."""
+    imagined, count = IMAGINED / len(log_weights), seen.members.sum() + IMAGINED
+    expected, overlaps = count * jnp.exp(log_weights), seen.overlaps
+    slope = seen.members - expected
+
+    def newton(index: Array, ratios: Array) -> Array:
+        barrier = jnp.maximum(imagined, expected.max() * 0.3**index)
+        gradient = ratios * (slope - einsum("kl,l->k", overlaps, ratios - 1)) + barrier
+        curvature = ratios[:, None] * overlaps * ratios[None]
+        curvature += jnp.diag(barrier + jnp.maximum(-gradient, 0) + 1e-6 * jnp.diagonal(curvature))
+        move = jnp.linalg.solve(curvature, gradient)
+        return ratios * (1 + move / jnp.maximum(1, -move.min() / 0.9))
+
+    ratios = lax.fori_loop(0, INNER_STEPS, newton, jnp.ones_like(slope))
+    change = ratios - 1
+    gain = (
+        change * (slope - einsum("kl,l->k", overlaps, change) / 2) + imagined * jnp.log(ratios)
+    ).sum()
+    # A group that one component alone explains makes Newton's steps double, where EM's arrives.
+    by_em = (seen.members + imagined) / expected
+    ratios = jnp.where(by_em > 2, jnp.maximum(ratios, by_em), ratios)
+    moved = log_weights + jnp.log(ratios)
+    return moved - log_sum(moved), gain + (expected * (by_em * jnp.log(by_em) - by_em + 1)).sum()
+
+
+class Weighting(NamedTuple):
+    log_weights: Array
+    value: Array
+    converged: Array
+
+
+def _climb(groups: Groups[Observations], stack: Distribution, log_weights: Array) -> Weighting:
+    xp, enough = groups.xp, TOLERANCE * groups.batch.counted.sum()
+
+    def penalised(at: Weighting) -> Array:
+        return at.value + IMAGINED * at.log_weights.mean()
+
+    def advance(state: tuple[Weighting, Array, Array]) -> tuple[Weighting, Array, Array]:
+        best, trial, passes = state
+        seen = groups.total_in_blocks(_pass, stack, trial)
+        following, gain = map(xp.asarray, _step(trial, seen))
+        here = Weighting(trial, seen.value, gain < enough)
+        better = penalised(here) >= penalised(best) - 8 * np.finfo(trial.dtype).eps * abs(
+            seen.value
+        )
+        halfway = xp.logaddexp(best.log_weights, trial) - np.log(2).astype(trial.dtype)
+        return *groups.select(better, (here, following), (best, halfway)), passes + 1
+
+    nowhere = Weighting(log_weights, xp.full((), -np.inf, log_weights.dtype), xp.zeros((), bool))
+    start = nowhere, log_weights, xp.zeros((), np.int32)
+    return groups.loop(lambda state: ~state[0].converged & (state[2] < MAX_PASSES), advance, start)[
+        0
+    ]
+
+
+def best_weights(groups: Groups[Observations], stack: Any) -> Weighting:
+    """Samples of growing size leave few passes over all the groups."""
+    leaf = jax.tree.leaves(stack)[0]
+    log_weights = groups.xp.full(leaf.shape[-1], -np.log(leaf.shape[-1]), leaf.dtype)
+    for size in CHUNK, 8 * CHUNK:
+        if groups.count > 2 * size:
+            log_weights = _climb(groups.sample(size), stack, log_weights).log_weights
+    return _climb(groups, stack, log_weights)

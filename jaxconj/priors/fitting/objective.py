@@ -1,0 +1,181 @@
+"""The total log marginal under a mixture of one or more components, with two derivatives.
+
+Each group's second derivatives are differences of its exact first ones. Those of the mixture
+follow from its components' by Louis's (1982) identity.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxconj.distributions.base import Distribution
+from jaxconj.likelihoods.bayes import _log_marginal
+from jaxconj.priors.fitting.ascent import Quadratic
+from jaxconj.priors.fitting.frame import Frame, Shared, coordinates_of, lifted
+from jaxconj.priors.fitting.observations import Observations
+from jaxconj.special.elementwise import width
+from jaxconj.special.log_sums import log_normalise, log_sum
+
+DIFFERENCE = {32: 4e-3, 64: 1e-6}
+TRUNCATIONS = ("component", "mixture")
+
+einsum = partial(jnp.einsum, precision="highest")
+
+
+class Form(Shared):
+    """What is settled before a search. Spikes take a point's first rows, and only weight."""
+
+    spikes: Distribution | None  # A stack of points, as in a mixture.
+    null_groups: float  # Imagined groups that belong to the first spike.
+    truncation: str | None
+
+    _static = ("null_groups", "truncation")
+
+    @property
+    def spike_count(self) -> int:
+        return 0 if self.spikes is None else jax.tree.leaves(self.spikes)[0].shape[-1]
+
+
+class _Terms(NamedTuple):
+    """Each group's log marginal and its derivatives in the coordinates; groups on the last axis."""
+
+    value: Array
+    slopes: Array
+    hessian: Array
+
+    def of_complement(self) -> "_Terms":
+        """The terms of one minus the probability."""
+        possible = self.value < 0
+        odds = jnp.where(possible, 1 / jnp.expm1(-self.value), 0)
+        slopes = odds[None] * self.slopes
+        hessian = odds[None, None] * self.hessian + slopes[:, None] * (slopes + self.slopes)[None]
+        return _Terms(jnp.where(possible, jnp.log(-jnp.expm1(self.value)), 0), -slopes, -hessian)
+
+
+def _terms(frame: Frame, data: Any, coordinates: list[Array]) -> _Terms:
+    count, dtype = len(coordinates), frame.unit.dtype
+    rounding = 256 * jnp.finfo(dtype).eps * abs(frame.origin) / frame.unit
+    steps = jnp.full(count, DIFFERENCE[width(frame.unit)], dtype).at[0].max(rounding)
+
+    def scores(shifts: Array) -> Array:
+        moved = [x + shift for x, shift in zip(coordinates, shifts, strict=True)]
+        return jnp.stack(frame.scores(data, moved))
+
+    table = lax.map(scores, jnp.eye(count + 1, count, -1, dtype) * steps[None])
+    changes = (table[1:] - table[:1]) / steps[:, None, None]
+    # A spread's score is far from linear in a location, so differences go along the later one.
+    later = jnp.tri(count, dtype=bool)[..., None]
+    hessian = jnp.where(later, changes, changes.swapaxes(0, 1))
+    return _Terms(frame.log_marginal(data, coordinates), table[0], hessian)
+
+
+def _mixed(rows: Observations, log_weights: Array, terms: _Terms) -> Quadratic:
+    """The total of log sum(exp(log weight + term)) over the components, on the first axis."""
+    logs, weights = log_weights[:, None] + terms.value, rows.counted
+    values = log_sum(logs)
+    shares = jnp.exp(logs - values[None])
+    weighted = shares * weights[None]
+    columns = [x[None] for x in rows.covariates]
+    slopes = jnp.stack(
+        [*lifted(list(terms.slopes.swapaxes(0, 1)), columns), jnp.ones_like(logs)], 1
+    )
+
+    own = einsum("kn,kabn->kab", weighted, terms.hessian)
+    if columns:
+        table, first = jnp.concatenate(columns), weighted[:, None] * terms.hessian[:, 0]
+        side = einsum("cn,kan->kca", table, first)
+        corner = einsum("cn,kdn->kcd", table, table[None] * first[:, :1])
+        own = jnp.block([[corner, side], [side.swapaxes(1, 2), own]])
+    own = jnp.pad(own, [(0, 0), (0, 1), (0, 1)])
+
+    pulls = weighted[:, None] * slopes
+    if len(logs) > 1:
+        own += einsum("kan,kbn->kab", pulls * (1 - shares)[:, None], slopes)
+    alike = jnp.eye(len(logs), dtype=bool)[:, None, :, None]
+    across = einsum("kan,lbn->kalb", pulls, shares[:, None] * slopes) if len(logs) > 1 else 0
+    curvature = jnp.where(alike, -own[:, :, None], across)
+    slope = pulls.sum(-1).ravel()
+    return Quadratic((weights * values).sum(), slope, curvature.reshape(len(slope), -1))
+
+
+def _less(first: Any, second: Any) -> Any:
+    return jax.tree.map(jnp.subtract, first, second)
+
+
+def _normaliser(point: Array, log_weights: Array, total: Array) -> Quadratic:
+    """total * log sum(exp(log weights)), about weights that sum to 1."""
+    shares = jnp.zeros_like(point).at[:, -1].set(jnp.exp(log_weights)).ravel()
+    return Quadratic(
+        0 * total, total * shares, total * (jnp.outer(shares, shares) - jnp.diag(shares))
+    )
+
+
+def log_weights_of(point: Array, count: Array | int) -> Array:
+    """Rows from `count` on are not in use."""
+    return log_normalise(jnp.where(jnp.arange(len(point)) < count, point[:, -1], -jnp.inf))
+
+
+def _by_component(
+    function: Callable[[list[Array]], _Terms], rows: Observations, point: Array, count: Array
+) -> _Terms:
+    def terms(row: Array) -> _Terms:
+        return function(coordinates_of(row, rows.covariates))
+
+    def add(index: Array, stack: _Terms) -> _Terms:
+        return jax.tree.map(lambda x, part: x.at[index].set(part), stack, terms(point[index]))
+
+    shapes = jax.eval_shape(terms, point[0])
+    blank = jax.tree.map(lambda x: jnp.zeros((len(point), *x.shape), x.dtype), shapes)
+    return lax.fori_loop(0, count, add, blank)
+
+
+def _with_spikes(terms: _Terms, form: Form, value: Callable[[Any], Array]) -> _Terms:
+    if form.spikes is None:
+        return terms
+    values = lax.map(value, jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), form.spikes))
+    padded = jax.tree.map(lambda x: jnp.pad(x, [(len(values), 0)] + [(0, 0)] * (x.ndim - 1)), terms)
+    return padded._replace(value=jnp.concatenate([values, terms.value]))
+
+
+@jax.jit
+def expansion(
+    rows: Observations, frame: Frame, form: Form, point: Array, count: Array
+) -> Quadratic:
+    """The total log marginal about a point, of which `count` rows are in use."""
+    log_weights = log_weights_of(point, count)
+
+    def terms_of(data: Any) -> _Terms:
+        moving, used = point[form.spike_count :], count - form.spike_count
+        terms = _by_component(partial(_terms, frame, data), rows, moving, used)
+        return _with_spikes(terms, form, lambda spike: _log_marginal(spike, data))
+
+    terms = terms_of(rows.data)
+    if form.truncation:
+        seen = jax.vmap(_Terms.of_complement)(terms_of(rows.data._without_events()))
+        if form.truncation == "mixture":
+            return _less(_mixed(rows, log_weights, terms), _mixed(rows, log_weights, seen))
+        terms = _less(terms, seen)
+    total = _mixed(rows, log_weights, terms)
+    return _less(total, _normaliser(point, log_weights, rows.counted.sum()))
+
+
+@jax.jit
+def null_preference(form: Form, point: Array, count: Array) -> Quadratic:
+    """The imagined groups' log probability."""
+    log_weights, groups = log_weights_of(point, count), jnp.asarray(form.null_groups, point.dtype)
+    slope = jnp.zeros_like(point).at[0, -1].set(groups).ravel()
+    return _less(
+        Quadratic(groups * log_weights[0], slope, 0), _normaliser(point, log_weights, groups)
+    )
+
+
+@jax.jit
+def total_slopes(rows: Observations, frame: Frame, point: Array) -> Array:
+    """The slopes alone, for a point whose first row is the only one in use."""
+    scores = frame.scores(rows.data, coordinates_of(point[0], rows.covariates))
+    totals = jnp.stack([rows.weighted(x).sum() for x in lifted(scores, rows.covariates)])
+    return jnp.pad(totals, (0, point.size - len(totals)))

@@ -1,0 +1,155 @@
+"""The groups that a prior is learnt from, with their weights, covariates and strata."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxconj.batch.checks import InputError, Numbers, numbers, require
+from jaxconj.batch.fields import Fields
+from jaxconj.batch.groups import CHUNK, Groups
+from jaxconj.batch.record import Batch, Shape, is_traced, namespace
+from jaxconj.batch.supports import FINITE, NON_NEGATIVE
+from jaxconj.likelihoods.fittable import FittableData, MeanData
+from jaxconj.likelihoods.pairing import check_data
+
+MAX_COVARIATES = 100
+# A fit makes hundreds of passes, so few groups are not padded to a whole chunk.
+SHORT_CHUNKS = (2**8, 2**12)
+
+
+class Observations(Batch):
+    """A flat batch. Each covariate has mean 0 and variance 1, and strata are numbered from 0."""
+
+    data: Any
+    weights: Array | None
+    covariates: tuple[Array, ...]
+    strata: Array | None
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.data.batch_shape
+
+    @property
+    def counted(self) -> Array:
+        """Each group's weight, which is 0 without data."""
+        size = self.data._size
+        weights = 1 if self.weights is None else self.weights
+        return namespace(size).where(size > 0, weights, 0).astype(size.dtype)
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weights is None else self.weights * values
+
+    def cleaned(self) -> "Observations":
+        """A group without weight, or NaN from bad traced input, becomes one without data."""
+        xp = namespace(*jax.tree.leaves(self))
+        good = (self.counted > 0) & ~self._any(xp.isnan)
+        kept = Observations(self.data, self.weights, self.covariates, None)._where(good, 0)
+        return Observations(kept.data, kept.weights, kept.covariates, self.strata)
+
+    def with_weights(self, weights: Array) -> "Observations":
+        return Observations(self.data, weights, self.covariates, self.strata)
+
+
+def _per_group(field: str, values: Any, shape: Shape) -> Any:
+    if values.shape != shape:
+        raise InputError(f"has shape {values.shape}, but the groups have {shape}", field)
+    return values.ravel()
+
+
+def _standardised(given: Numbers, shape: Shape, dtype: Any) -> tuple[list[Any], Any]:
+    """The columns, and the matrix that takes their coefficients to those of the given ones."""
+    table = numbers("covariates", given)
+    table = table[..., None] if table.shape == shape else table
+    if table.shape[:-1] != shape or table.shape[-1] > MAX_COVARIATES:
+        wanted = f"the groups' shape, {shape}, and then at most {MAX_COVARIATES} columns"
+        raise InputError(f"has shape {table.shape}, but must have {wanted}", "covariates")
+    xp = namespace(table)
+    columns = xp.array(table.reshape(math.prod(shape), -1).T, float, order="C" if xp is np else "K")
+    if (
+        xp is jnp
+        or not FINITE.holds(np.array([columns.min(initial=0), columns.max(initial=0)])).all()
+    ):
+        require("covariates", table, FINITE.holds(table), FINITE.description)
+    mean = xp.mean if xp is np else xp.nanmean
+    centres = mean(columns, 1)
+    columns -= centres[:, None]
+    if xp is np:
+        gram = columns @ columns.T / columns.shape[1]
+        _require_distinct(gram, centres)
+    scales = xp.sqrt(np.diagonal(gram) if xp is np else mean(columns**2, 1))
+    columns /= scales[:, None]
+    slopes = xp.eye(len(scales), len(scales) + 1) / scales[:, None]
+    intercept = xp.append(-centres / scales, 1)[None]
+    return list(columns.astype(dtype, copy=False)), xp.concatenate([intercept, slopes])
+
+
+def _require_distinct(gram: np.ndarray, centres: np.ndarray) -> None:
+    for index, variance in enumerate(np.diagonal(gram)):
+        if variance <= (1e-14 * centres[index]) ** 2:
+            raise InputError(
+                f"column {index} is constant, but the intercept is added", "covariates"
+            )
+        before = gram[:index, index]
+        if variance - before @ np.linalg.solve(gram[:index, :index], before) < 1e-10 * variance:
+            raise InputError(f"column {index} follows from the columns before it", "covariates")
+
+
+def _numbered(labels: Numbers, shape: Shape) -> Any:
+    if is_traced(labels):
+        ids = jnp.unique(labels, return_inverse=True, size=labels.size)[1]
+    else:
+        labels = np.asarray(labels)
+        present = np.not_equal(labels, None) & (labels == labels)
+        require("strata", labels, present, "a label")
+        ids = np.unique(labels, return_inverse=True)[1]
+    return _per_group("strata", ids.reshape(labels.shape), shape).astype(np.int32)
+
+
+def observe(
+    data: Any, weights: Numbers = None, covariates: Numbers = None, strata: Numbers = None
+) -> tuple[Observations, Any]:
+    """The checked groups, and the matrix that undoes the scaling of coefficients."""
+    check_data(data)
+    name, shape = type(data).__name__, data.batch_shape
+    if not isinstance(data, FittableData):
+        raise TypeError(f"a prior cannot be learnt from {name}; give one")
+    if not isinstance(data, MeanData) and not (covariates is None and strata is None):
+        raise TypeError(f"{name} has no single mean for covariates or strata to explain")
+    data = jax.tree.map(lambda x: x if is_traced(x) else np.asarray(x), data)._flatten()
+    leaves = jax.tree.leaves(data)
+    dtype = leaves[0].dtype
+    if weights is not None:
+        (weights,) = Fields(weights=(weights, NON_NEGATIVE)).finish()
+        weights = _per_group("weights", weights, shape).astype(dtype)
+    if not leaves[0].size or not (any(map(is_traced, [*leaves, weights])) or _any(data, weights)):
+        raise InputError("no group has any data to learn a prior from")
+    columns, unscaling = (
+        ([], np.ones((1, 1))) if covariates is None else _standardised(covariates, shape, dtype)
+    )
+    ids = None if strata is None else _numbered(strata, shape)
+    return Observations(data, weights, tuple(columns), ids), unscaling.astype(dtype)
+
+
+def _any(data: FittableData, weights: Array | None) -> bool:
+    rows = Observations(data, None if weights is None else np.asarray(weights), (), None)
+    # The first groups nearly always settle it.
+    return any(part.counted.any() for part in (jax.tree.map(lambda x: x[:64], rows), rows))
+
+
+def in_groups(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:
+    """Strata may not be cut, so they get one chunk of a length that many batches share."""
+    (count,) = rows.batch_shape
+    longest = CHUNK if rows.strata is None else max(CHUNK, 1 << (count - 1).bit_length())
+    return kind(rows, next((size for size in SHORT_CHUNKS if count <= size), longest))
+
+
+def usable(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:
+    if kind.xp is jnp:
+        rows = jax.lax.stop_gradient(rows)
+    elif rows.weights is None and not np.isnan(jax.tree.leaves(rows)[0].max()):
+        return in_groups(kind, rows)
+    return in_groups(kind, rows.cleaned())
