@@ -1,6 +1,7 @@
 """Conjugate Bayesian inference on millions of independent groups at once."""
 
 from jaxconj.batch.checks import InputError
+from jaxconj.decisions.diagnose import Diagnosis, diagnose
 from jaxconj.decisions.model_choice import ModelChoice, choose_model
 from jaxconj.decisions.screen import Screening, screen
 from jaxconj.decisions.sensitivity import Sensitivity, sensitivity
@@ -45,6 +46,7 @@ from jaxconj.priors.conflict import conflict_prob
 from jaxconj.priors.elicit import elicit
 from jaxconj.priors.fitting.fit import Fit, fit
 from jaxconj.priors.fitting.learn import FitStatus
+from jaxconj.priors.hyperposterior import Hyperposterior, hyperposterior
 from jaxconj.priors.robustify import robustify
 from jaxconj.priors.sample_size import effective_sample_size
 
@@ -56,6 +58,7 @@ __all__ = [
     "Binomial",
     "BinomialData",
     "Data",
+    "Diagnosis",
     "Dirichlet",
     "DirichletMultinomial",
     "Distribution",
@@ -63,6 +66,7 @@ __all__ = [
     "FitStatus",
     "Flat",
     "Gamma",
+    "Hyperposterior",
     "InputError",
     "InverseGamma",
     "Jeffreys",
@@ -97,9 +101,11 @@ __all__ = [
     "WaitingTimeData",
     "choose_model",
     "conflict_prob",
+    "diagnose",
     "effective_sample_size",
     "elicit",
     "fit",
+    "hyperposterior",
     "log_bayes_factor",
     "log_marginal",
     "predictive",

@@ -34,6 +34,9 @@ class Table:
             raise InputError(f"there is {problem} {name!r}; the columns are {_listed(self.names)}")
         return f"c{matches[0]}"
 
+    def has(self, name: str) -> bool:
+        return bool(_matches(self.names, name))
+
     def count(self, condition: str) -> int:
         return self.database.execute(f"SELECT count(*) FROM input WHERE {condition}").fetchall()[0][
             0

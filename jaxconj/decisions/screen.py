@@ -136,12 +136,9 @@ def _learnt(data: Any, claim: Claim, options: dict[str, Any]) -> tuple[Updated, 
     learnt, updated, pinned = learnt_posterior(
         rows, model, threshold, chosen, isinstance(claim, Outside)
     )
-    shaped = (x and x._reshape(data.batch_shape) for x in updated[:2])
-    return (
-        Updated(*shaped, updated.averaged),
-        reported(learnt, rows, unscaling, data.batch_shape),
-        pinned,
-    )
+    posterior, prior, shape = updated.posterior, updated.prior, data.batch_shape
+    shaped = Updated(posterior._reshape(shape), prior and prior._reshape(shape), updated.averaged)
+    return shaped, reported(learnt, rows, unscaling, shape), pinned
 
 
 def _check_null(prior: Any, claim: Outside, reading: _Reading) -> None:

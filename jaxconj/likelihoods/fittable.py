@@ -1,7 +1,7 @@
 """What a likelihood adds so that its prior can be learnt."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,9 +24,7 @@ class FittableData(Data):
 
     _concentrations: ClassVar[int] = 1
 
-    @staticmethod
-    @abstractmethod
-    def _prior_at(*hyperparameters: Array) -> Distribution: ...
+    _prior_at: ClassVar[Callable[..., Distribution]]  # A static method, of the hyperparameters.
 
     @staticmethod
     @abstractmethod
@@ -61,6 +59,8 @@ class FittableData(Data):
 
 class MeanData(FittableData):
     """Data about one mean a group, which covariates and strata explain and a screen tests."""
+
+    _size_name: ClassVar[str]
 
     @abstractmethod
     def _quasi_score(self, prior: Any) -> tuple[Array, Array]:

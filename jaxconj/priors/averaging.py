@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.groups import Groups
+from jaxconj.batch.record import namespace
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.likelihoods.bayes import _update
@@ -37,6 +38,11 @@ class Nodes(Shared):
     weights: Array
     rows: Array
     covariances: Array
+
+
+def log_concentration_prior(logs: Array) -> Array:
+    """The log density of log(concentration / vague)."""
+    return logs - 1.5 * namespace(logs).logaddexp(0, logs)
 
 
 def doubts(xp: Any, learnt: Learnt, slopes: int) -> Array:
@@ -150,7 +156,7 @@ def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
         )
         table, _, covariances, factors = _centre(groups, frame, table, MAX_STEPS)
         values = groups.total(_values, frame, table)
-        values = values - values.max() + factors + logs - 1.5 * xp.logaddexp(0, logs)
+        values = values - values.max() + factors + log_concentration_prior(logs)
         weights = xp.exp(values - values.max())
         kept, step = weights > math.exp(-NEGLIGIBLE), logs[1] - logs[0]
         low, high = xp.where(kept, logs, high).min() - step, xp.where(kept, logs, low).max() + step
@@ -178,7 +184,7 @@ def memberships(rows: Observations, learnt: Learnt) -> Array:
 
 
 def component_nodes(
-    groups: Groups[Observations], learnt: Learnt, doubtful: Array, shares: Any
+    groups: Groups[Observations], learnt: Learnt, doubtful: Any, shares: Any
 ) -> Nodes:
     """Nodes for each moving component, on a first axis."""
     xp, rows, frame = groups.xp, groups.batch, learnt.frame

@@ -31,6 +31,7 @@ class BinomialData(CountData):
     successes: Array
     failures: Array
 
+    _size_name = "trials"
     _families = (Beta,)
     _parameter = PROBABILITY
     _domain = Domain.UNIT

@@ -31,6 +31,7 @@ class _Moments(MeanData):
     mean: Array
     sum_sq_dev: Array
 
+    _size_name = "count"
     _families = (NormalGamma,)
     _parameter = FINITE.vectors
     _concentrations = 2

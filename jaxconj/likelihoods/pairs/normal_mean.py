@@ -42,6 +42,7 @@ class NormalMeanData(MeanData):
     estimate: Array
     inverse_se: Array
 
+    _size_name = "1 / se"
     _families = (Normal,)
     _parameter = FINITE
     _domain = Domain.REAL

@@ -27,6 +27,7 @@ class PoissonData(CountData):
     count: Array
     exposure: Array
 
+    _size_name = "exposure"
     _families = (Gamma,)
     _parameter = NON_NEGATIVE
     _domain = Domain.POSITIVE

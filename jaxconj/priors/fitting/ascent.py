@@ -33,8 +33,8 @@ class Ascent(NamedTuple):
 class Region(NamedTuple):
     """Which of a point's numbers may move, and the least that each may be."""
 
-    free: Array
-    least: Array
+    free: Any
+    least: Any
 
 
 class _Step(NamedTuple):
@@ -135,5 +135,5 @@ def polish(
         moved = xp.where(shrinking, xp.maximum(point + step.move, region.least), point)
         return Ascent(moved, top, converged), xp.where(shrinking, step.length, -1), steps + 1
 
-    start = near._replace(converged=xp.zeros((), bool)), xp.ones_like(near.top.value), 0
+    start: Any = near._replace(converged=xp.zeros((), bool)), xp.ones_like(near.top.value), 0
     return groups.loop(lambda state: ~state[0].converged & (state[1] >= 0), advance, start)[0]

@@ -17,7 +17,7 @@ from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
 from jaxconj.priors.fitting.estimates import Named, estimates
 from jaxconj.priors.fitting.learn import FitStatus, Learnt, learn, prior_of
-from jaxconj.priors.fitting.model import Model, specified, started
+from jaxconj.priors.fitting.model import Model, check_family, specified, started
 from jaxconj.priors.fitting.observations import Observations, in_groups, observe, usable
 
 
@@ -94,10 +94,8 @@ def fit(
         if components != 1 or grid is not None:
             raise InputError("is set by the start", "components" if grid is None else "grid")
         model = started(rows, family, truncation)
-    elif family is data._families[0]:
-        model = specified(rows, components, grid, truncation)
     else:
-        wanted = data._families[0].__name__
-        raise TypeError(f"the family for {type(data).__name__} is {wanted}, not {family!r}")
+        check_family(family, data)
+        model = specified(rows, components, grid, truncation)
     result = reported(run(_learn, rows, model).trimmed(), rows, unscaling, data.batch_shape)
     return _ordered_like(family, result) if isinstance(family, Mixture) else result

@@ -59,8 +59,8 @@ class Learnt(Shared):
         if is_traced(self.count) or self.curvature is None or self.known is None:
             return self
         count, size = int(self.count), int(self.count) * self.point.shape[1]
-        point, known = np.asarray(self.point)[:count], np.asarray(self.known)[:count]
-        curvature = np.asarray(self.curvature)[:size, :size]
+        point, curvature, known = jax.device_get((self.point, self.curvature, self.known))
+        point, curvature, known = point[:count], curvature[:size, :size], known[:count]
         return Learnt(
             self.frame, self.form, point, self.count, self.value, self.status, curvature, known
         )
@@ -158,7 +158,7 @@ def _with_exact_limit(search: Search, mixing: Mixing) -> Mixing:
 def _in_order(search: Search, mixing: Mixing) -> Array:
     """The order of the rows that puts the moving ones in use by rising location."""
     xp, point, index = search.groups.xp, mixing.ascent.point, np.arange(len(mixing.ascent.point))
-    keys = xp.where(index < mixing.count, point[:, len(search.groups.batch.covariates)], np.inf)
+    keys = xp.where(index < mixing.used, point[:, len(search.groups.batch.covariates)], np.inf)
     return xp.argsort(xp.where(index < search.form.spike_count, -np.inf, keys), stable=True)
 
 

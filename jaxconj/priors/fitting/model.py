@@ -12,6 +12,7 @@ from jaxconj.batch.checks import InputError, require
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.point import Point
+from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.fittable import CountData, MeanData
 from jaxconj.likelihoods.pairing import paired
 from jaxconj.priors.fitting.frame import Shared
@@ -47,6 +48,12 @@ def _stack(parts: list[Any], dtype: Any) -> Any:
     if not parts:
         return None
     return jax.tree.map(lambda *leaves: jnp.stack(leaves, -1).astype(dtype), *parts)
+
+
+def check_family(family: Any, data: Data) -> None:
+    if family is not data._families[0]:
+        wanted = data._families[0].__name__
+        raise TypeError(f"the family for {type(data).__name__} is {wanted}, not {family!r}")
 
 
 def _check_truncation(data: Any, truncation: str) -> None:

@@ -169,7 +169,8 @@ def null_preference(form: Form, point: Array, count: Array) -> Quadratic:
     log_weights, groups = log_weights_of(point, count), jnp.asarray(form.null_groups, point.dtype)
     slope = jnp.zeros_like(point).at[0, -1].set(groups).ravel()
     return _less(
-        Quadratic(groups * log_weights[0], slope, 0), _normaliser(point, log_weights, groups)
+        Quadratic(groups * log_weights[0], slope, 0 * groups),
+        _normaliser(point, log_weights, groups),
     )
 
 

@@ -134,8 +134,8 @@ def observe(
     return Observations(data, weights, tuple(columns), ids), unscaling.astype(dtype)
 
 
-def _any(data: FittableData, weights: Array | None) -> bool:
-    rows = Observations(data, None if weights is None else np.asarray(weights), (), None)
+def _any(data: FittableData, weights: Any) -> bool:
+    rows = jax.tree.map(np.asarray, Observations(data, weights, (), None))
     # The first groups nearly always settle it.
     return any(part.counted.any() for part in (jax.tree.map(lambda x: x[:64], rows), rows))
 

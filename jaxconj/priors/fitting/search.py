@@ -36,10 +36,10 @@ ROUGH_GAIN = 0.05
 
 
 class Mixing(NamedTuple):
-    """A climb in the first `count` rows of its point."""
+    """A climb in the first `used` rows of its point."""
 
     ascent: Ascent
-    count: Array
+    used: Array
 
 
 @jax.jit
@@ -124,7 +124,7 @@ class Search(NamedTuple):
             row = xp.where(columns == columns[-2], xp.maximum(row + spread, 0.1), row)
             return xp.where(columns == columns[-1], weight, row).astype(point.dtype)
 
-        heaviest = xp.where(np.arange(len(point)) < now.count, point[:, -1], -np.inf).max()
+        heaviest = xp.where(np.arange(len(point)) < now.used, point[:, -1], -np.inf).max()
         far = old, moved(whole, xp.where(index == 0, 2.5, -2.5) * reach, 0, heaviest - 3.5)
         split = tuple(moved(old, side * narrower, -1, old[-1] - 0.7) for side in (-0.7, 0.7))
         cored = moved(old, 0, -2, old[-1] - 0.3), moved(old, 0, 1.2, old[-1] - 1.4)
@@ -132,7 +132,7 @@ class Search(NamedTuple):
             index < 2, far, self.groups.select(index % 2, split, cored)
         )
         rows = np.arange(len(point))[:, None]
-        return xp.where(rows == now.count, added[None], xp.where(rows == source, kept[None], point))
+        return xp.where(rows == now.used, added[None], xp.where(rows == source, kept[None], point))
 
     def grow(self, base: Mixing, choose: bool) -> Mixing:
         """Fill the point's rows or, if the data choose, as many as are worth it."""
@@ -140,9 +140,9 @@ class Search(NamedTuple):
         slots, trial_steps = len(base.ascent.point), TRIAL_STEPS if choose else THOROUGH_STEPS
 
         def add(state: tuple[Mixing, Array]) -> tuple[Mixing, Array]:
-            now, starts = state[0], 2 * (state[0].count - spikes) + 2
+            now, starts = state[0], 2 * (state[0].used - spikes) + 2
             needed = (
-                xp.where(now.count == spikes + 1, SECOND_GAIN, LATER_GAIN) if choose else -np.inf
+                xp.where(now.used == spikes + 1, SECOND_GAIN, LATER_GAIN) if choose else -np.inf
             )
 
             def attempt(state: tuple[Array, Ascent]) -> tuple[Array, Ascent]:
@@ -154,7 +154,7 @@ class Search(NamedTuple):
                     xp.where(
                         last, best.point, self._start(base, now, xp.minimum(index, starts - 1))
                     ),
-                    now.count + 1,
+                    now.used + 1,
                     max_steps=xp.where(last, xp.where(worthwhile, MAX_STEPS, 0), trial_steps),
                     enough=xp.where(last, 0, ROUGH_GAIN / trial_steps).astype(best.point.dtype),
                 )
@@ -167,12 +167,12 @@ class Search(NamedTuple):
             better = (best.top.value > now.ascent.top.value + needed) & best.converged | (
                 not choose
             )
-            return groups.select(better, Mixing(best, now.count + 1), now), better
+            return groups.select(better, Mixing(best, now.used + 1), now), better
 
         if slots == spikes + 1:
             return base
         start = base, xp.ones((), bool)
-        return groups.loop(lambda state: state[1] & (state[0].count < slots), add, start)[0]
+        return groups.loop(lambda state: state[1] & (state[0].used < slots), add, start)[0]
 
     def finish(self, rough: Mixing) -> Mixing:
         """From the sample's best point to that of all the groups."""

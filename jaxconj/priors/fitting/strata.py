@@ -52,7 +52,7 @@ def _modes(rows: Observations, frame: Frame, row: Array) -> tuple[Array, Array]:
         return (steps == 0) | (abs(last) > MODE_TOLERANCE * deviations).any() & (steps < MODE_STEPS)
 
     zeros = jnp.zeros_like(rows.data._size)
-    start = zeros, zeros, zeros, zeros + 1, jnp.int32(0)
+    start: tuple[Array, ...] = zeros, zeros, zeros, zeros + 1, jnp.int32(0)
     offsets, deviations, *_ = lax.while_loop(unfinished, step, start)
     return offsets, deviations
 

@@ -1,4 +1,4 @@
-"""Counts as people and spreadsheets write them."""
+"""Numbers and labels as people and spreadsheets write them."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from jaxconj.cli.sql import literal
 
 SPACES = " \t\u00a0\u202f"
 PLAIN_MARKS = f"[{SPACES}'\u2019]"
-LEAD = "[1-9][0-9]{0,2}"
+LEAD = "[-+]?[1-9][0-9]{0,2}"
 
 
 def cell_error(name: str, index: int, problem: str) -> InputError:
@@ -27,13 +27,20 @@ def _matching(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {literal(pattern)})"
 
 
-def _thousands_mark(table: Table, name: str, text: str) -> str:
+def _thousands_mark(table: Table, name: str, text: str, whole: bool) -> str:
     """Whether 1,234 or 1.234 is a thousand and more, if the file settles it."""
     for mark in ",.":
         group = re.escape(mark) + "[0-9]{3}"
         doubtful = _first(table, text, _matching(text, LEAD + group))
-        certain = f"{LEAD}({group}){{2,}}|{LEAD}{group}{re.escape('.' if mark == ',' else ',')}0+"
-        if _first(table, text, _matching(text, certain)) or (doubtful and mark == table.separator):
+        certain = (
+            f"{LEAD}({group}){{2,}}|{LEAD}{group}{re.escape('.' if mark == ',' else ',')}[0-9]+"
+        )
+        if _first(table, text, _matching(text, certain)):
+            return mark
+        decimal = f"contains({text}, '{mark}') AND NOT {_matching(text, LEAD + group)}"
+        if not whole and ((mark, table.separator) == (".", ",") or _first(table, text, decimal)):
+            continue
+        if doubtful and mark == table.separator:
             return mark
         if doubtful:
             problem = (
@@ -44,11 +51,11 @@ def _thousands_mark(table: Table, name: str, text: str) -> str:
     return "none"
 
 
-def _parser(table: Table, name: str, text: str, thousands: str | None) -> str:
+def _parser(table: Table, name: str, text: str, thousands: str | None, whole: bool) -> str:
     """SQL for the number in a text cell, or NULL."""
     if not _first(table, text, f"NOT {_matching(text, '[0-9]+')}"):
         return f"TRY_CAST({text} AS DOUBLE)"
-    mark = thousands or _thousands_mark(table, name, text)
+    mark = thousands or _thousands_mark(table, name, text, whole)
     marks = PLAIN_MARKS + ("" if mark == "none" else "|" + re.escape(mark))
     grouped = _matching(text, f"{LEAD}(({marks})[0-9]{{2,3}})*({marks})[0-9]{{3}}([.,][0-9]+)?")
     joined = f"regexp_replace({text}, {literal(marks)}, '', 'g')"
@@ -58,16 +65,33 @@ def _parser(table: Table, name: str, text: str, thousands: str | None) -> str:
     return f"TRY_CAST(replace({bare}, ',', '.') AS DOUBLE)"
 
 
-def read_counts(table: Table, name: str, thousands: str | None) -> np.ndarray:
-    """A column's numbers. The library checks that they are counts."""
+def _trimmed(column: str) -> str:
+    return f"trim({column}::VARCHAR, {literal(SPACES)})"
+
+
+def read_labels(table: Table, name: str) -> np.ndarray:
+    """A number for each different label, from 0."""
+    text = _trimmed(table.column(name))
+    if cell := _first(table, text, f"coalesce({text}, '') = ''"):
+        raise cell_error(name, cell[0], "is empty, but must be a label")
+    query = f"SELECT dense_rank() OVER (ORDER BY {text}) - 1 AS label FROM input ORDER BY rowid"
+    return np.asarray(table.database.execute(query).fetchnumpy()["label"])
+
+
+def read_numbers(table: Table, name: str, thousands: str | None, whole: bool = False) -> np.ndarray:
+    """A column's numbers. If they are meant to be `whole`, the library checks that they are."""
     column = table.column(name)
-    text = f"trim({column}::VARCHAR, {literal(SPACES)})"
-    is_text = table.types()[column] == "VARCHAR"
-    number = _parser(table, name, text, thousands) if is_text else f"TRY_CAST({column} AS DOUBLE)"
+    text, number = _trimmed(column), f"TRY_CAST({column} AS DOUBLE)"
+    if table.types()[column] == "VARCHAR":
+        number = _parser(table, name, text, thousands, whole)
     query = f"SELECT coalesce({number}, 'NaN') AS number FROM input"
     values = np.asarray(table.database.execute(query).fetchnumpy()["number"])
     # Past 2**53 a count, or the failures taken from it, would be rounded.
-    for bad, wanted in (np.isnan(values), "a count"), (values >= 2**53, "under 2**53"):
+    checks = (
+        (np.isnan(values), "a count" if whole else "a number"),
+        (whole & (values >= 2**53), "under 2**53"),
+    )
+    for bad, wanted in checks:
         if bad.any() and (cell := _first(table, text, f"rowid = {bad.argmax()}")):
             found = repr(cell[1][:40]) if cell[1] else "empty"
             raise cell_error(name, cell[0], f"is {found}, but must be {wanted}")
@@ -76,6 +100,8 @@ def read_counts(table: Table, name: str, thousands: str | None) -> np.ndarray:
 
 def refuse_total_row(table: Table, counts: Sequence[np.ndarray]) -> None:
     """A spreadsheet's row of totals would count every group twice."""
+    if not counts:
+        return
     for row in np.flatnonzero(
         np.all([2 * x == x.sum() for x in counts], axis=0) & (counts[-1] > 0)
     ):
