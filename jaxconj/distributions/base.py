@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from enum import Enum
 from functools import partial
 from typing import Any, Self
@@ -11,9 +12,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.draws import checked_seed, checked_shape, in_blocks
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.record import Batch, Shape
 from jaxconj.batch.supports import NUMBER, PROBABILITY
+from jaxconj.special import noise
 from jaxconj.special.elementwise import Flag
 from jaxconj.special.log_sums import log_sum
 
@@ -29,6 +32,16 @@ class Domain(Enum):
 @partial(jax.jit, static_argnums=0)
 def _compiled(method: str, distribution: "Distribution", *args: Any) -> Any:
     return getattr(distribution._shield(distribution._any(jnp.isnan)), method)(*args)
+
+
+@partial(jax.jit, static_argnums=2)
+def _draws(distribution: "Distribution", seed: Array, shape: Shape) -> Array:
+    def draw(flat: Distribution, seed: Array) -> Array:
+        bad = flat._any(jnp.isnan)
+        draws = flat._shield(bad)._sample(seed)
+        return jnp.where(jnp.expand_dims(bad, range(1, draws.ndim)), jnp.nan, draws)
+
+    return in_blocks(draw, distribution, seed, shape)
 
 
 class Distribution(Batch):
@@ -51,6 +64,14 @@ class Distribution(Batch):
     def log_prob(self, x: Numbers) -> Array:
         """The log density at x, or the log mass where x has one."""
         return self._run("_log_prob", self._argument(x))
+
+    def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
+        """Independent draws, as floats of shape + batch_shape + event_shape.
+
+        Continuous draws are reparameterised, so their derivatives are unbiased for those of an
+        expectation. Counts have a derivative of 0, as has a mixture's draw in its weights.
+        """
+        return _draws(self, checked_seed(key), checked_shape(shape))
 
     def _run(self, method: str, *args: Any) -> Any:
         return _compiled(method, self, *args)
@@ -88,6 +109,10 @@ class Distribution(Batch):
 
     @abstractmethod
     def _log_prob(self, x: Complemented) -> Array: ...
+
+    @abstractmethod
+    def _sample(self, seed: Array) -> Array:
+        """One draw for each group of a flat batch."""
 
 
 class ScalarDistribution(Distribution):
@@ -133,6 +158,10 @@ class ScalarDistribution(Distribution):
         ends = jnp.stack([tail, 1 - tail])
         lower, upper = jax.lax.map(self._quantile, Complemented(ends, ends[::-1]))
         return lower, upper
+
+    def _sample(self, seed: Array) -> Array:
+        like = jnp.zeros(self.batch_shape, jax.tree.leaves(self)[0].dtype)
+        return self._quantile(Complemented(*noise.level(seed, like)))
 
     @property
     def _domain(self) -> Domain:

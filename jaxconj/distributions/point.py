@@ -71,3 +71,6 @@ class Point(ScalarDistribution):
     def _quantile(self, p: Complemented) -> Array:
         point, level = self._beside(p)
         return jnp.where(jnp.isnan(level), jnp.nan, point.value)
+
+    def _sample(self, seed: Array) -> Array:
+        return self.value

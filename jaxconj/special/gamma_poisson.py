@@ -26,7 +26,7 @@ def _anchor(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array
     )
 
 
-def _poisson(k: Array, drop: Array) -> tuple[Array, Array]:
+def poisson_saddle_point(k: Array, drop: Array) -> tuple[Array, Array]:
     """The Poisson mass as factor * exp(exponent), given the deviance of k from the mean."""
     exponent = -drop - jnp.where(k > 0, log_gamma_remainder(k), 0)
     return jnp.where(k > 0, inverse_root(2 * math.pi * k), 1), exponent
@@ -37,7 +37,7 @@ def saddle_point(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, 
     z, mean, surplus = _anchor(a, b, k, t)
     remainders = log_gamma_remainder(a + k + 1) - log_gamma_remainder(a + 1)
     top = a * jnp.sqrt((a + k + 1) * (1 / (a + 1)))
-    factor, likelihood = _poisson(k, count_deviance(k, mean, surplus))
+    factor, likelihood = poisson_saddle_point(k, count_deviance(k, mean, surplus))
     return top * factor, a + k, remainders - deviance(a, z, -surplus, shift=1) + likelihood
 
 
@@ -82,7 +82,9 @@ def log_evidence(a: Array, b: Array, k: Array, t: Array) -> Array:
 
 @elementwise({1: lambda k, mean: jnp.where(k > 0, k / mean, 0) - 1})
 def log_poisson_mass(k: Array, mean: Array) -> Array:
-    factor, exponent = _poisson(k, jnp.where(k > 0, wide_deviance(k, mean, k - mean), mean))
+    factor, exponent = poisson_saddle_point(
+        k, jnp.where(k > 0, wide_deviance(k, mean, k - mean), mean)
+    )
     return jnp.where((k >= 0) & (mean >= 0), exponent + log(factor), jnp.nan)
 
 

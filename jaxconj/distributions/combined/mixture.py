@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from jaxconj.batch.supports import NON_NEGATIVE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.point import Point
 from jaxconj.distributions.searched import Searched
+from jaxconj.special import noise
 from jaxconj.special.elementwise import Flag
 from jaxconj.special.log_sums import RunningLogSum, log_normalise
 
@@ -230,3 +232,18 @@ class Mixture(Searched):
             return part._shift(x) if isinstance(part, Mixture) else jnp.zeros_like(x.value)
 
         return self._average(shift)
+
+    def _sample(self, seed: Array) -> Array:
+        """One draw a stack, from the parameters of the chosen component."""
+        first, *seeds = noise.split(seed, len(self.stacks) + 1)
+        # The first of exponential waits, which keeps the chance of a tiny weight.
+        waits = noise.exponential(first, self.log_weights)
+        chosen = jnp.argmax(self.log_weights - jnp.log(waits), -1)
+        groups, draws = jnp.arange(len(chosen)), jnp.zeros((), waits.dtype)
+        for stack, seed in zip(self.stacks, seeds, strict=True):
+            count = jax.tree.leaves(stack)[0].shape[-1]
+            part = jax.tree.map(itemgetter((groups, ..., chosen.clip(0, count - 1))), stack)
+            drawn = lax.optimization_barrier(part)._sample(seed)
+            draws = jnp.where(jnp.expand_dims(chosen >= 0, range(1, drawn.ndim)), drawn, draws)
+            chosen -= count
+        return draws

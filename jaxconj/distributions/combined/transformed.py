@@ -64,6 +64,9 @@ class LogScale(ScalarDistribution):
     def _quantile(self, p: Complemented) -> Array:
         return jnp.exp(self.base._quantile(p))
 
+    def _sample(self, seed: Array) -> Array:
+        return jnp.exp(self.base._sample(seed))
+
 
 class LogitScale(Integrated):
     """A probability whose log odds follow `base`: LogitScale(Normal(0, 1)) is logit-normal."""
@@ -107,3 +110,6 @@ class LogitScale(Integrated):
 
     def _quantile(self, p: Complemented) -> Array:
         return jax.nn.sigmoid(self.base._quantile(p))
+
+    def _sample(self, seed: Array) -> Array:
+        return jax.nn.sigmoid(self.base._sample(seed))

@@ -6,7 +6,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import POSITIVE
 from jaxconj.distributions.base import Domain, ScalarDistribution
-from jaxconj.special import beta_density, beta_quantile, beta_tail
+from jaxconj.special import beta_density, beta_quantile, beta_tail, gamma_draws
 from jaxconj.special.elementwise import Flag
 
 
@@ -38,3 +38,6 @@ class Beta(ScalarDistribution):
 
     def _quantile(self, p: Complemented) -> Array:
         return beta_quantile.quantile(self.alpha, self.beta, p.value, p.complement)
+
+    def _sample(self, seed: Array) -> Array:
+        return gamma_draws.beta(seed, self.alpha, self.beta)[0]

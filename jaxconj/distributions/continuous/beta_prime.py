@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import POSITIVE
 from jaxconj.distributions.base import Domain, ScalarDistribution
-from jaxconj.special import beta_density, beta_quantile, beta_tail
+from jaxconj.special import beta_density, beta_quantile, beta_tail, gamma_draws
 from jaxconj.special.elementwise import Flag
 
 
@@ -61,3 +61,7 @@ class BetaPrime(ScalarDistribution):
         return (
             own.scale * share / beta_quantile.quantile(self.beta, self.alpha, p.complement, p.value)
         )
+
+    def _sample(self, seed: Array) -> Array:
+        top, bottom = gamma_draws.several(seed, self.alpha, self.beta)
+        return top.over(bottom).times(self.scale)

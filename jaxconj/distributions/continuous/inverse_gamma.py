@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import POSITIVE
 from jaxconj.distributions.base import Domain, ScalarDistribution
-from jaxconj.special import gamma
+from jaxconj.special import gamma, gamma_draws
 from jaxconj.special.elementwise import Flag
 
 
@@ -49,3 +49,6 @@ class InverseGamma(ScalarDistribution):
     def _quantile(self, p: Complemented) -> Array:
         own, _ = self._beside(p)
         return own.scale / gamma.quantile(self.shape, p.complement, p.value)
+
+    def _sample(self, seed: Array) -> Array:
+        return gamma_draws.standard(seed, self.shape).inverse().times(self.scale)

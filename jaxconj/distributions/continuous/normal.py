@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import FINITE, POSITIVE
 from jaxconj.distributions.base import ScalarDistribution
-from jaxconj.special import normal
+from jaxconj.special import noise, normal
 from jaxconj.special.elementwise import Flag
 
 
@@ -42,3 +42,6 @@ class Normal(ScalarDistribution):
         return own.loc + own.scale * jnp.broadcast_to(
             normal.quantile(p.value, p.complement), own.batch_shape
         )
+
+    def _sample(self, seed: Array) -> Array:
+        return self.loc + self.scale * noise.normal(seed, self.loc)

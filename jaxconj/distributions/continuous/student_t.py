@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import FINITE, POSITIVE, POSITIVE_OR_INFINITE
 from jaxconj.distributions.base import ScalarDistribution
-from jaxconj.special import student_t
+from jaxconj.special import gamma_draws, noise, student_t
 from jaxconj.special.elementwise import Flag
 
 
@@ -43,3 +43,8 @@ class StudentT(ScalarDistribution):
     def _quantile(self, p: Complemented) -> Array:
         own, _ = self._beside(p)
         return own.loc + own.scale * student_t.quantile(self.df, p.value, p.complement)
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        z = self.scale * noise.normal(first, self.loc)
+        return self.loc + gamma_draws.t_spread(second, self.df).times(z)

@@ -6,7 +6,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.supports import COUNT, POSITIVE
 from jaxconj.distributions.discrete.base import Discrete
-from jaxconj.special import beta_binomial, beta_greater
+from jaxconj.special import beta_binomial, beta_greater, count_draws, gamma_draws, noise
 from jaxconj.special.elementwise import Flag, swap
 
 
@@ -40,3 +40,8 @@ class BetaBinomial(Discrete):
         # There are more than k successes if the rate exceeds the next of `trials` sorted uniforms.
         (a, c), (b, d) = swap(upper, k + 1, self.alpha), swap(upper, self.trials - k, self.beta)
         return beta_greater.log_greater(a, b, c, d)
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        rates = gamma_draws.beta(first, self.alpha, self.beta)
+        return count_draws.binomial(second, self.trials, *rates)[0]

@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.supports import POSITIVE, POSITIVE_COUNT
 from jaxconj.distributions.discrete.base import Discrete
-from jaxconj.special import beta_binomial, beta_greater
+from jaxconj.special import beta_binomial, beta_greater, count_draws, gamma_draws, noise
 from jaxconj.special.elementwise import Flag, swap
 
 
@@ -44,3 +44,9 @@ class BetaNegativeBinomial(Discrete):
     def _log_tail_at(self, k: Array, upper: Flag) -> Array:
         (a, c), (b, d) = swap(upper, self.alpha, self.successes), swap(upper, self.beta, k + 1)
         return beta_greater.log_greater(a, b, c, d)
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        wait, success, failure = gamma_draws.several(first, self.successes, self.alpha, self.beta)
+        # A shape of at least 1 has no exponent.
+        return count_draws.poisson(second, failure.over(success).times(wait.factor))

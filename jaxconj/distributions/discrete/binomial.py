@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.supports import COUNT, PROBABILITY
 from jaxconj.distributions.discrete.base import Discrete
-from jaxconj.special import beta_tail, binomial
+from jaxconj.special import beta_tail, binomial, count_draws
 from jaxconj.special.elementwise import Flag
 
 
@@ -40,3 +40,6 @@ class Binomial(Discrete):
         return beta_tail.log_tail(
             k + 1, self.trials - k, self.rate, self.complement, jnp.logical_not(upper)
         )
+
+    def _sample(self, seed: Array) -> Array:
+        return count_draws.binomial(seed, self.trials, self.rate, self.complement)[0]

@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.supports import NON_NEGATIVE, POSITIVE
 from jaxconj.distributions.discrete.base import Discrete
-from jaxconj.special import beta_tail, gamma_poisson
+from jaxconj.special import beta_tail, count_draws, gamma_draws, gamma_poisson, noise
 from jaxconj.special.elementwise import Flag
 
 
@@ -35,3 +35,8 @@ class NegativeBinomial(Discrete):
     def _log_tail_at(self, k: Array, upper: Flag) -> Array:
         success = 1 / (1 + self.scale)
         return beta_tail.log_tail(self.shape, k + 1, success, self.scale * success, upper)
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        mean = gamma_draws.standard(first, self.shape).times(self.scale)
+        return count_draws.poisson(second, mean)

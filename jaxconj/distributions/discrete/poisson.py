@@ -7,7 +7,7 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.supports import NON_NEGATIVE
 from jaxconj.distributions.discrete.base import Discrete
-from jaxconj.special import gamma, gamma_poisson
+from jaxconj.special import count_draws, gamma, gamma_poisson
 from jaxconj.special.elementwise import Flag
 
 
@@ -30,3 +30,6 @@ class Poisson(Discrete):
 
     def _log_tail_at(self, k: Array, upper: Flag) -> Array:
         return gamma.log_tail(k + 1, self.rate, jnp.logical_not(upper))
+
+    def _sample(self, seed: Array) -> Array:
+        return count_draws.poisson(seed, self.rate)

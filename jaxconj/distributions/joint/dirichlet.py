@@ -9,7 +9,7 @@ from jaxconj.batch.record import Shape
 from jaxconj.batch.supports import POSITIVE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.continuous.beta import Beta
-from jaxconj.special import gamma
+from jaxconj.special import gamma, gamma_draws
 
 SIMPLEX_SLACK = 1e-4  # How far from 1 rounded shares may sum.
 
@@ -50,3 +50,6 @@ class Dirichlet(Distribution):
         parts = gamma.log_density(own.alpha, size[..., None] * value).sum(-1)
         inside = parts - gamma.log_density(size, size * value.sum(-1)) + (count - 1) * jnp.log(size)
         return jnp.where(jnp.abs(value.sum(-1) - 1) > SIMPLEX_SLACK, -jnp.inf, inside)
+
+    def _sample(self, seed: Array) -> Array:
+        return gamma_draws.dirichlet(seed, self.alpha)

@@ -13,7 +13,7 @@ from jaxconj.batch.supports import COUNT, POSITIVE, PROBABILITY
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.discrete.beta_binomial import BetaBinomial
 from jaxconj.distributions.joint.dirichlet import SIMPLEX_SLACK, Dirichlet
-from jaxconj.special import dirichlet_multinomial
+from jaxconj.special import count_draws, dirichlet_multinomial, gamma_draws, noise
 
 
 def _log_prob(trials: Array, counts: Array, log_mass: Callable[[Array], Array]) -> Array:
@@ -51,6 +51,9 @@ class Multinomial(Distribution):
             own.trials, value, partial(dirichlet_multinomial.log_multinomial_mass, own.shares)
         )
 
+    def _sample(self, seed: Array) -> Array:
+        return count_draws.multinomial(seed, self.trials, self.shares)
+
 
 class DirichletMultinomial(Distribution):
     """The counts by category of `trials` draws that share one Dirichlet(alpha) set of shares."""
@@ -81,3 +84,8 @@ class DirichletMultinomial(Distribution):
     def _log_prob(self, x: Complemented) -> Array:
         own, value = self._beside(x)
         return _log_prob(own.trials, value, partial(dirichlet_multinomial.log_mass, own.alpha))
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        shares = gamma_draws.dirichlet(first, self.alpha)
+        return count_draws.multinomial(second, self.trials, shares)

@@ -11,7 +11,7 @@ from jaxconj.batch.supports import FINITE, POSITIVE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.continuous.gamma import Gamma
 from jaxconj.distributions.continuous.student_t import StudentT
-from jaxconj.special import normal, triangular
+from jaxconj.special import gamma_draws, noise, normal, triangular
 
 
 class MultivariateNormalGamma(Distribution):
@@ -90,3 +90,10 @@ class MultivariateNormalGamma(Distribution):
         return jnp.where(
             outside, -jnp.inf, own.precision_marginal._log_prob(Complemented.at(precision)) + given
         )
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        draw = gamma_draws.standard(first, self.shape)
+        z = triangular.solve(self.strength_root, noise.normal(second, self.loc))
+        coefficients = self.loc + draw.inverse().root().times(z * jnp.sqrt(self.rate)[..., None])
+        return jnp.concatenate([coefficients, draw.times(1 / self.rate)[..., None]], -1)

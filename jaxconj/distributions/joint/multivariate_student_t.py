@@ -9,7 +9,7 @@ from jaxconj.batch.record import Shape
 from jaxconj.batch.supports import FINITE, LARGEST, POSITIVE_OR_INFINITE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.continuous.student_t import StudentT
-from jaxconj.special import student_t, triangular
+from jaxconj.special import gamma_draws, noise, student_t, triangular
 
 
 class MultivariateStudentT(Distribution):
@@ -59,3 +59,8 @@ class MultivariateStudentT(Distribution):
         )
         constant = (constants - jnp.log(triangular.diagonal(own.scale_root))).sum(-1)
         return constant - (df + size) / 2 * jnp.log1p(distance / df)
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        z = triangular.times(self.scale_root.mT, noise.normal(first, self.loc))
+        return self.loc + gamma_draws.t_spread(second, self.df).times(z)

@@ -11,6 +11,7 @@ from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.continuous.gamma import Gamma
 from jaxconj.distributions.continuous.normal import Normal
 from jaxconj.distributions.continuous.student_t import StudentT
+from jaxconj.special import gamma_draws, noise
 
 
 class NormalGamma(Distribution):
@@ -63,3 +64,10 @@ class NormalGamma(Distribution):
         given = Normal._unchecked(own.loc, lax.rsqrt(own.strength) * lax.rsqrt(precision))
         inside = own.precision_marginal._log_prob(Complemented.at(precision))
         return jnp.where(outside, -jnp.inf, inside + given._log_prob(Complemented.at(mean)))
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        draw = gamma_draws.standard(first, self.shape)
+        z = noise.normal(second, self.loc) * (jnp.sqrt(self.rate) / jnp.sqrt(self.strength))
+        mean = self.loc + draw.inverse().root().times(z)
+        return jnp.stack([mean, draw.times(1 / self.rate)], -1)

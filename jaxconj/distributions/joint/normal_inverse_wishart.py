@@ -11,7 +11,7 @@ from jaxconj.batch.record import Shape
 from jaxconj.batch.supports import FINITE, POSITIVE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.joint.multivariate_student_t import MultivariateStudentT
-from jaxconj.special import gamma, normal, triangular
+from jaxconj.special import gamma, gamma_draws, noise, normal, triangular
 
 
 class NormalInverseWishart(Distribution):
@@ -103,3 +103,16 @@ class NormalInverseWishart(Distribution):
         )
         rest = jnp.triu(factors, 1).sum((-2, -1)) + size * (size - 1) / 4 * math.log(math.pi)
         return jnp.where(outside, -jnp.inf, (given + wishart).sum(-1) - rest)
+
+    def _sample(self, seed: Array) -> Array:
+        first, second = noise.split(seed)
+        size = self.loc.shape[-1]
+        halves = (self.df[..., None] - jnp.arange(size, dtype=self.df.dtype)[None]) / 2
+        chi = gamma_draws.standard(first, halves).root().times(jnp.full_like(halves, math.sqrt(2)))
+        z = noise.normal(second, jnp.zeros_like(self.df, shape=self.batch_shape + self.event_shape))
+        # For Bartlett's factor T and the scatter R'R, the covariance is R' inv(T'T) R.
+        diagonal = jnp.eye(size, dtype=bool)[None]
+        bartlett = jnp.where(diagonal, chi[..., None], jnp.triu(z[..., 1:, :]))
+        root = triangular.solve_transposed(bartlett[..., None, :, :], self.scatter_root.mT)
+        shift = triangular.times(root, z[..., 0, :] / jnp.sqrt(self.strength)[..., None])
+        return jnp.concatenate([(self.loc + shift)[..., None, :], triangular.gram(root.mT)], -2)

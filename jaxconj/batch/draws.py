@@ -1,0 +1,75 @@
+"""Keys, shapes and blocks: what sampling needs whatever the distribution."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxconj.batch.checks import InputError
+from jaxconj.batch.record import Batch, Shape
+from jaxconj.special import noise
+
+BLOCK, BLOCK_NUMBERS = 2**16, 2**21  # The most draws in a block, and parameters for them.
+# XLA shares longer loops among threads, and does not vectorise one that they cannot share evenly.
+ONE_THREAD, GRAIN = 4096, 192
+
+B = TypeVar("B", bound=Batch)
+
+
+def checked_seed(key: Any) -> Array:
+    """A seed for `noise`, from one JAX key of any kind."""
+    try:
+        typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        key = key if typed else jax.random.wrap_key_data(key)
+    except (AttributeError, TypeError):
+        raise InputError(f"is {key!r}, but must come from jax.random.key", "key") from None
+    if key.shape:
+        raise InputError(f"has shape {key.shape}, but must be one key; use vmap for more", "key")
+    return jax.random.bits(key, (2,), jnp.uint32)
+
+
+def checked_shape(shape: Any) -> Shape:
+    try:
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+    except TypeError:
+        raise InputError(f"is {shape!r}, but must hold integers, not traced", "shape") from None
+    if any(length < 0 for length in lengths):
+        raise InputError(f"is {shape!r}, but must not be negative", "shape")
+    return lengths
+
+
+def _block_length(size: int, numbers: int) -> int:
+    """For so many draws, of groups that have so many numbers each."""
+    most = min(BLOCK, math.ceil(BLOCK_NUMBERS / max(numbers, 1)))
+    if size <= min(most, ONE_THREAD):
+        return size
+    length = math.ceil(size / math.ceil(size / most))
+    return length if length <= ONE_THREAD else length + -length % GRAIN
+
+
+def in_blocks(draw: Callable[[B, Array], Array], batch: B, seed: Array, shape: Shape) -> Array:
+    """Draws of shape + batch_shape, where draw(flat batch, seed) gives one for each group.
+
+    Blocks bound the memory, and keep temporaries in cache.
+    """
+    shape += batch.batch_shape
+    size, groups = math.prod(shape), math.prod(batch.batch_shape)
+    length = _block_length(size, sum(x.size for x in jax.tree.leaves(batch)) // max(groups, 1))
+    if length == size:
+        draws = draw(batch._broadcast(shape)._flatten(), seed)
+        return draws.reshape(shape + draws.shape[1:])
+
+    def block(start_and_seed: tuple[Array, Array]) -> Array:
+        start, seed = start_and_seed
+        rows = (start + noise.places((length,))) % np.uint32(groups)
+        part = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), flat)
+        return draw(lax.optimization_barrier(part), seed)
+
+    flat, starts = batch._flatten(), (np.arange(0, size, length) % groups).astype(np.uint32)
+    draws = lax.map(block, (starts, noise.split(seed, len(starts))))
+    return draws.reshape(-1, *draws.shape[2:])[:size].reshape(shape + draws.shape[2:])
