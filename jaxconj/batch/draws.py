@@ -43,23 +43,24 @@ def checked_shape(shape: Any) -> Shape:
     return lengths
 
 
-def _block_length(size: int, numbers: int) -> int:
-    """For so many draws, of groups that have so many numbers each."""
-    most = min(BLOCK, math.ceil(BLOCK_NUMBERS / max(numbers, 1)))
+def _block_length(size: int, most: int) -> int:
     if size <= min(most, ONE_THREAD):
         return size
     length = math.ceil(size / math.ceil(size / most))
     return length if length <= ONE_THREAD else length + -length % GRAIN
 
 
-def in_blocks(draw: Callable[[B, Array], Array], batch: B, seed: Array, shape: Shape) -> Array:
+def in_blocks(
+    draw: Callable[[B, Array], Array], batch: B, seed: Array, shape: Shape = (), most: int = BLOCK
+) -> Array:
     """Draws of shape + batch_shape, where draw(flat batch, seed) gives one for each group.
 
     Blocks bound the memory, and keep temporaries in cache.
     """
     shape += batch.batch_shape
     size, groups = math.prod(shape), math.prod(batch.batch_shape)
-    length = _block_length(size, sum(x.size for x in jax.tree.leaves(batch)) // max(groups, 1))
+    numbers = sum(x.size for x in jax.tree.leaves(batch))
+    length = _block_length(size, min(most, BLOCK_NUMBERS * groups // max(numbers, 1) + 1))
     if length == size:
         draws = draw(batch._broadcast(shape)._flatten(), seed)
         return draws.reshape(shape + draws.shape[1:])

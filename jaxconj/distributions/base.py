@@ -20,6 +20,9 @@ from jaxconj.special import noise
 from jaxconj.special.elementwise import Flag
 from jaxconj.special.log_sums import log_sum
 
+# A search waits for its slowest draw, and an integral takes kilobytes for each.
+SEARCH_BLOCK = 2048
+
 
 class Domain(Enum):
     """The ends of a scalar's range, from the widest to the narrowest."""
@@ -160,8 +163,11 @@ class ScalarDistribution(Distribution):
         return lower, upper
 
     def _sample(self, seed: Array) -> Array:
-        like = jnp.zeros(self.batch_shape, jax.tree.leaves(self)[0].dtype)
-        return self._quantile(Complemented(*noise.level(seed, like)))
+        def draw(flat: ScalarDistribution, seed: Array) -> Array:
+            like = jnp.zeros(flat.batch_shape, jax.tree.leaves(flat)[0].dtype)
+            return flat._quantile(Complemented(*noise.level(seed, like)))
+
+        return in_blocks(draw, self, seed, most=SEARCH_BLOCK)
 
     @property
     def _domain(self) -> Domain:

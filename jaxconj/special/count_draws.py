@@ -2,7 +2,7 @@
 
 A count is floor(mean + 1/2 + spread v / u), if u**2 is under its mass over the mode's. Masses are
 in saddle-point form and take the count's distance from the mean, which survives where the count
-itself is rounded. One regime serves every mean, in at most 2.3 attempts on average.
+itself is rounded. One regime serves every mean, in at most 2.7 attempts on average.
 """
 
 import math
