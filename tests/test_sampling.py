@@ -26,8 +26,10 @@ A, B = (x.ravel() for x in np.meshgrid(FEW, FEW))
 MATRIX = np.array([[2, 1, 0], [1, 1, -0.5], [0, -0.5, 3]])
 LOC, DIRECTION = np.array([0.0, 1, -2]), np.array([1.0, -2, 1])
 
-# Compiling is nearly all of the time, and optimising is a third of that.
-quickly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+# Compiling is nearly all of the time, and these halve it.
+HASTE = {"xla_backend_optimization_level": 0}
+HASTE |= {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+quickly = partial(jax.jit, compiler_options=HASTE)
 
 
 def keys(count):
@@ -292,7 +294,9 @@ def check(family, sample):
 
 @pytest.mark.parametrize("family", list(CASES)[:4])
 def test_the_primitives(family, eps):
-    draws = check(family, lambda distribution: distribution.sample(jax.random.key(0), 30_001))
+    sample = partial(family.sample, key=keys(1)[0], shape=30_001)
+    # Optimising changes only the rounding, which float32 would show first.
+    draws = check(family, sample if eps > 1e-10 else quickly(sample))
     assert len(draws) == 30_001
     # No group, row or block repeats the luck of another.
     luck = stats.zscore(stats.rankdata(draws[:, 7:10], axis=0)).ravel()
@@ -353,6 +357,18 @@ def test_gradients_are_unbiased_and_pass_a_bad_group():
     got = got[:, :-1].reshape(-1, len(shapes))
     assert_array_equal(got[:, 0], 0)
     assert_allclose((got.mean(0) - 0.5)[1:] / (stats.sem(got) + 1e-5)[1:], 0, atol=4)
+
+
+@pytest.mark.parametrize("count", [2, 5000])
+def test_each_device_of_a_shard_map_may_have_its_own_key(count):
+    counts, axis = jc.DirichletMultinomial(9, [1, 2]), jax.P("devices")
+    sharded = jax.shard_map(
+        lambda keys: counts.sample(keys[0], count),
+        mesh=jax.sharding.Mesh(jax.devices()[:1], "devices"),
+        in_specs=axis,
+        out_specs=axis,
+    )
+    assert jax.eval_shape(sharded, keys(1)).shape == (count, 2)
 
 
 def test_shapes_and_kinds_of_key():

@@ -37,7 +37,9 @@ def checked_shape(shape: Any) -> Shape:
     try:
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:
-        raise InputError(f"is {shape!r}, but must hold integers, not traced", "shape") from None
+        raise InputError(
+            f"is {shape!r}, but must hold integers that are known when compiling", "shape"
+        ) from None
     if any(length < 0 for length in lengths):
         raise InputError(f"is {shape!r}, but must not be negative", "shape")
     return lengths

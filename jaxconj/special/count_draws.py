@@ -84,5 +84,6 @@ def multinomial(seed: Array, trials: Array, shares: Array) -> Array:
 
     trials, shares = lax.stop_gradient((trials, jnp.moveaxis(shares, -1, 0)))
     later = lax.cumsum(shares[1:], reverse=True)
+    trials = noise.like_draws(seed, trials, shares)
     last, counts = lax.scan(take, trials, (noise.split(seed, len(later)), shares[:-1], later))
     return jnp.moveaxis(jnp.concatenate([counts, last[None]]), 0, -1)

@@ -86,7 +86,7 @@ def standard(seed: Array, a: Array) -> Scaled:
     def shrinkage() -> Array:
         return _log_root(a, jnp.where(small, -noise.exponential(second, a), 0))
 
-    exponent = lax.cond(small.any(), shrinkage, lambda: jnp.zeros_like(a))
+    exponent = lax.cond(small.any(), shrinkage, lambda: noise.like_draws(seed, jnp.zeros_like(a)))
     return Scaled(_at_its_level(raised, x), exponent)
 
 

@@ -47,6 +47,11 @@ def split(seed: Array, count: int = 2) -> Array:
     return (seed[None] + places((count, 1))) * MULTIPLIERS + np.uint32(1)
 
 
+def like_draws(seed: Array, x: Array, *parameters: Array) -> Array:
+    """x as a loop's carry, which under `shard_map` must vary across devices as the draws will."""
+    return sum((jnp.zeros_like(y, x.dtype, shape=()) for y in (seed, *parameters)), x)
+
+
 class Uniforms(NamedTuple):
     """Independent and never 0: u and w lie under 1, and v between -1 and 1.
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxconj.special.noise import Uniforms, places
+from jaxconj.special.noise import Uniforms, like_draws, places
 
 REJECTED = -1.0
 SMALL = 1024
@@ -73,7 +73,8 @@ def _in_queues(attempt: Attempt, draws: Array) -> Array:
     def unfinished(state: tuple[_Lanes, Array]) -> Array:
         return _anywhere(state[0].word < words.size)
 
-    start = _Lanes(places((count,)), words[:count], jnp.ones(count, jnp.uint32))
+    zeros = jnp.zeros_like(words[:count])
+    start = _Lanes(zeros + places((count,)), words[:count], zeros + 1)
     return lax.while_loop(unfinished, step, (start, draws))[1]
 
 
@@ -96,7 +97,7 @@ def first_accepted(propose: Callable[..., Array], seed: Array, *parameters: Arra
         return attempt(place, attempts, given)
 
     if flat[0].size <= SMALL:
-        draws = _in_rounds(everywhere, jnp.full_like(flat[0], REJECTED))
+        draws = _in_rounds(everywhere, like_draws(seed, jnp.full_like(flat[0], REJECTED), *flat))
     else:
         draws = _in_queues(again, lax.optimization_barrier(everywhere(jnp.uint32(0))))
     return draws.reshape(parameters[0].shape)
