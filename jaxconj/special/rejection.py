@@ -17,7 +17,7 @@ from jaxconj.special.noise import Uniforms, like_draws, places
 REJECTED = -1.0
 SMALL = 1024
 WORD = 32  # Draws whose rejections are the bits of one integer.
-QUEUE, LEAST_LANES = 64, 128  # Words for each lane, if there are enough.
+QUEUE, LEAST_LANES = 64, 64  # Words for each lane, if there are enough.
 PATIENCE = 1000  # Attempts before a draw is NaN; no sampler here needs 3 on average.
 
 Attempt = Callable[[Array, Array], Array]  # From places, and the attempts made there, to draws.
