@@ -371,6 +371,41 @@ def test_each_device_of_a_shard_map_may_have_its_own_key(count):
     assert jax.eval_shape(sharded, keys(1)).shape == (count, 2)
 
 
+@pytest.mark.parametrize(
+    ("groups", "count"), [(1, 5000), (7, 30_001), (5000, 1), (70_001, 1), (70_001, 3)]
+)
+def test_blocks_keep_each_draw_with_its_group(groups, count):
+    values = np.arange(2.0 * groups).reshape(groups, 2)
+    draws = quickly(lambda point, key: point.sample(key, count))(jc.Point(values, 1), keys(1)[0])
+    assert_array_equal(draws, np.broadcast_to(values, (count, groups, 2)))
+
+
+def test_both_tails_of_an_exponential_outlast_float32(monkeypatch):
+    """They are a mixture's rare components, and the far tails of gammas of small shape."""
+    low, high = jnp.array([[0, 2**32 - 1], [5, 2**32 - 6]], jnp.uint32)
+    monkeypatch.setattr(noise, "threefry", lambda *_: (low, high))
+    p = 5 * 2.0**-32
+    assert_allclose(noise.exponential(keys(1)[0], jnp.zeros(2)), [p, -np.log(p)], rtol=1e-6)
+
+
+def test_a_t_too_wide_for_the_floats_is_infinite_at_any_scale():
+    draws = in_small_calls(100, jc.StudentT([2e-30, 1e-12], 0, 2e-30))
+    assert set(draws.ravel()) == {-np.inf, np.inf}
+
+
+def test_only_the_chosen_component_has_a_gradient():
+    def draw(x, key):
+        return jc.Mixture([jc.Point(x), jc.LogScale(jc.Normal(1e3, x))], [1, 0]).sample(key)
+
+    assert quickly(jax.grad(draw))(2.0, keys(1)[0]) == 1
+
+
+def test_a_mixture_survives_an_inner_one_that_the_data_rule_out():
+    prior = jc.Mixture([jc.Mixture([jc.Point(0), jc.Point(1)]), jc.Point(0.5)])
+    posterior = quickly(jc.update)(prior, jc.BinomialData([3], 10))
+    assert_array_equal(in_small_calls(100, posterior), 0.5)
+
+
 def test_shapes_and_kinds_of_key():
     normal, key = jc.Normal(np.zeros((2, 3)), 1), jax.random.key(7)
     assert_array_equal(normal.sample(key), normal.sample(jax.random.PRNGKey(7), []))

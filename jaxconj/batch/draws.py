@@ -53,26 +53,37 @@ def _block_length(size: int, most: int) -> int:
 
 
 def in_blocks(
-    draw: Callable[[B, Array], Array], batch: B, seed: Array, shape: Shape = (), most: int = BLOCK
+    draw: Callable[[B, Array], Array],
+    batch: B,
+    seed: Array,
+    shape: Shape = (),
+    event: Shape = (),
+    most: int = BLOCK,
 ) -> Array:
-    """Draws of shape + batch_shape, where draw(flat batch, seed) gives one for each group.
+    """Draws of shape + batch_shape + event, where draw(flat batch, seed) gives one for each group.
 
     Blocks bound the memory, and keep temporaries in cache.
     """
     shape += batch.batch_shape
-    size, groups = math.prod(shape), math.prod(batch.batch_shape)
-    numbers = sum(x.size for x in jax.tree.leaves(batch))
+    size, groups, leaves = math.prod(shape), math.prod(batch.batch_shape), jax.tree.leaves(batch)
+    numbers = sum(x.size for x in leaves)
     length = _block_length(size, min(most, BLOCK_NUMBERS * groups // max(numbers, 1) + 1))
     if length == size:
-        draws = draw(batch._broadcast(shape)._flatten(), seed)
-        return draws.reshape(shape + draws.shape[1:])
+        return draw(batch._broadcast(shape)._flatten(), seed).reshape(shape + event)
 
-    def block(start_and_seed: tuple[Array, Array]) -> Array:
-        start, seed = start_and_seed
-        rows = (start + noise.places((length,))) % np.uint32(groups)
-        part = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), flat)
-        return draw(lax.optimization_barrier(part), seed)
+    # The last block overlaps the one before, so that nothing large is padded or trimmed.
+    total = max(size, length)
+    starts = np.arange(0, total, length).clip(max=total - length)
+    flat, rows = batch._flatten(), starts % groups
+    if (reach := int(rows.max()) + length) > groups:
+        flat = jax.tree.map(lambda x: x[noise.places((reach,)) % np.uint32(groups)], flat)
 
-    flat, starts = batch._flatten(), (np.arange(0, size, length) % groups).astype(np.uint32)
-    draws = lax.map(block, (starts, noise.split(seed, len(starts))))
-    return draws.reshape(-1, *draws.shape[2:])[:size].reshape(shape + draws.shape[2:])
+    def block(draws: Array, where: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        start, row, seed = where
+        part = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, row, length), flat)
+        drawn = draw(lax.optimization_barrier(part), seed)
+        return lax.dynamic_update_slice_in_dim(draws, drawn, start, 0), None
+
+    blank = noise.like_draws(seed, jnp.zeros((total, *event), leaves[0].dtype), *leaves)
+    draws, _ = lax.scan(block, blank, (starts, rows, noise.split(seed, len(starts))))
+    return draws[:size].reshape(shape + event)

@@ -44,7 +44,7 @@ def _draws(distribution: "Distribution", seed: Array, shape: Shape) -> Array:
         draws = flat._shield(bad)._sample(seed)
         return jnp.where(jnp.expand_dims(bad, range(1, draws.ndim)), jnp.nan, draws)
 
-    return in_blocks(draw, distribution, seed, shape)
+    return in_blocks(draw, distribution, seed, shape, distribution.event_shape)
 
 
 class Distribution(Batch):
@@ -165,7 +165,8 @@ class ScalarDistribution(Distribution):
     def _sample(self, seed: Array) -> Array:
         def draw(flat: ScalarDistribution, seed: Array) -> Array:
             like = jnp.zeros(flat.batch_shape, jax.tree.leaves(flat)[0].dtype)
-            return flat._quantile(Complemented(*noise.level(seed, like)))
+            level = jax.lax.optimization_barrier(noise.level(seed, like))
+            return flat._quantile(Complemented(*level))
 
         return in_blocks(draw, self, seed, most=SEARCH_BLOCK)
 

@@ -115,4 +115,7 @@ def t_spread(seed: Array, df: Array) -> Scaled:
     """sqrt(df / chi-square), which turns a normal into Student's t. `df` may be infinite."""
     half = jnp.where(df > NORMAL_DF, NORMAL_DF, df) / 2
     factor, exponent = standard(seed, half)
-    return Scaled(half / factor, -exponent).root()
+    # A tiny factor would round a tiny scale to 0 before it met an infinite power.
+    small = half < 1
+    shift = jnp.log(jnp.where(small, half, 1))
+    return Scaled(jnp.where(small, 1, half) / factor, shift - exponent).root()

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.special.elementwise import once, polynomial, swap, width
-from jaxconj.special.logarithms import log, log1p
+from jaxconj.special.elementwise import once, polynomial, width
+from jaxconj.special.logarithms import log, log_ratio
 
 ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 PARITY = np.uint32(0x1BD11BDA)
@@ -52,6 +52,14 @@ def like_draws(seed: Array, x: Array, *parameters: Array) -> Array:
     return sum((jnp.zeros_like(y, x.dtype, shape=()) for y in (seed, *parameters)), x)
 
 
+def _uniform(dtype: Any, *words: Array) -> Array:
+    """The fraction with these digits, the least first, kept off 0 and 1."""
+    x: Any = 0.5
+    for word in words:
+        x = (x + word.astype(dtype)) * 2.0**-32
+    return jnp.minimum(x, 1 - float(jnp.finfo(dtype).epsneg))
+
+
 class Uniforms(NamedTuple):
     """Independent and never 0: u and w lie under 1, and v between -1 and 1.
 
@@ -64,15 +72,9 @@ class Uniforms(NamedTuple):
 
     @classmethod
     def at(cls, seed: Array, place: Array, attempt: Array, dtype: Any) -> "Uniforms":
-        def uniform(*words: Array) -> Array:
-            x: Any = 0.5
-            for word in words:
-                x = (x + word.astype(dtype)) * 2.0**-32
-            return jnp.minimum(x, 1 - float(jnp.finfo(dtype).epsneg))
-
         u, (v, w) = (threefry(seed, place, 2 * attempt + half) for half in range(2))
         signed = lax.bitcast_convert_type(v, jnp.int32).astype(dtype)
-        return cls(uniform(*u), (signed + 0.5) * 2.0**-31, uniform(w))
+        return cls(_uniform(dtype, *u), (signed + 0.5) * 2.0**-31, _uniform(dtype, w))
 
     @classmethod
     def like(cls, seed: Array, x: Array) -> "Uniforms":
@@ -86,9 +88,9 @@ class Uniforms(NamedTuple):
 
 
 def level(seed: Array, like: Array) -> tuple[Array, Array]:
-    """A uniform p and 1 - p, whichever is smaller being at full precision."""
-    u, v, _ = Uniforms.like(seed, like)
-    return lax.optimization_barrier(swap(v > 0, u / 2, 1 - u / 2))
+    """A uniform p and 1 - p, each at full precision near 0."""
+    low, high = threefry(seed, places(like.shape), jnp.uint32(0))
+    return _uniform(like.dtype, low, high), _uniform(like.dtype, ~low, ~high)
 
 
 def normal(seed: Array, like: Array) -> Array:
@@ -96,5 +98,6 @@ def normal(seed: Array, like: Array) -> Array:
 
 
 def exponential(seed: Array, like: Array) -> Array:
-    """At full precision near 0."""
-    return -log1p(-Uniforms.like(seed, like).u)
+    """At full precision in both tails."""
+    p, rest = level(seed, like)
+    return log_ratio(jnp.ones_like(p), rest, p)

@@ -178,8 +178,17 @@ class Mixture(Searched):
         change: Callable[[Any], Distribution],
         log_factor: Callable[[Any], Array],
     ) -> "Mixture":
+        def changed(part: Distribution) -> Distribution:
+            new = change(part)
+            if not (isinstance(part, Mixture) and isinstance(new, Mixture)):
+                return new
+            # An inner mixture that is ruled out keeps its weights, as NaN would spoil the group.
+            ruled_out = (log_factor(part) == -jnp.inf)[..., None]
+            kept = part._broadcast(new.batch_shape).log_weights.astype(new.log_weights.dtype)
+            return Mixture._unchecked(jnp.where(ruled_out, kept, new.log_weights), new.stacks)
+
         log_weights = jnp.moveaxis(log_normalise(_log_term(*self._by_component(log_factor))), 0, -1)
-        return Mixture._unchecked(log_weights, self._map(change).stacks)
+        return Mixture._unchecked(log_weights, self._map(changed).stacks)
 
     def _mean(self) -> Array:
         return self._average(lambda part: part._mean())
@@ -243,6 +252,7 @@ class Mixture(Searched):
         for stack, seed in zip(self.stacks, seeds, strict=True):
             count = jax.tree.leaves(stack)[0].shape[-1]
             part = jax.tree.map(itemgetter((groups, ..., chosen.clip(0, count - 1))), stack)
+            part = part._shield((chosen < 0) | (chosen >= count))
             drawn = lax.optimization_barrier(part)._sample(seed)
             draws = jnp.where(jnp.expand_dims(chosen >= 0, range(1, drawn.ndim)), drawn, draws)
             chosen -= count
