@@ -1,7 +1,7 @@
 """Uniform and normal numbers from a seed, which is two 32-bit words.
 
 The generator is JAX's default, Threefry-2x32 with 20 rounds (Salmon and others 2011). On a CPU
-JAX runs it as a loop over whole arrays; written out, it fuses with whatever uses its numbers.
+JAX runs it as a loop over whole arrays; written out, its rounds fuse into one loop.
 It hashes a draw's place and attempt, so no draw depends on the luck of another.
 """
 
@@ -52,6 +52,16 @@ def like_draws(seed: Array, x: Array, *parameters: Array) -> Array:
     return sum((jnp.zeros_like(y, x.dtype, shape=()) for y in (seed, *parameters)), x)
 
 
+def _words(seed: Array, place: Array, count: Array, dtype: Any) -> tuple[Array, Array]:
+    """Two random words. Float64 code runs faster if they have a loop of their own."""
+    low, high = threefry(seed, place, count)
+    if dtype == jnp.float32:
+        return low, high
+    # Packed, since a loop with two results would be run twice.
+    both = lax.optimization_barrier(high.astype(jnp.uint64) << 32 | low.astype(jnp.uint64))
+    return both.astype(jnp.uint32), (both >> 32).astype(jnp.uint32)
+
+
 def _uniform(dtype: Any, *words: Array) -> Array:
     """The fraction with these digits, the least first, kept off 0 and 1."""
     x: Any = 0.5
@@ -72,7 +82,7 @@ class Uniforms(NamedTuple):
 
     @classmethod
     def at(cls, seed: Array, place: Array, attempt: Array, dtype: Any) -> "Uniforms":
-        u, (v, w) = (threefry(seed, place, 2 * attempt + half) for half in range(2))
+        u, (v, w) = (_words(seed, place, 2 * attempt + half, dtype) for half in range(2))
         signed = lax.bitcast_convert_type(v, jnp.int32).astype(dtype)
         return cls(_uniform(dtype, *u), (signed + 0.5) * 2.0**-31, _uniform(dtype, w))
 
@@ -84,17 +94,17 @@ class Uniforms(NamedTuple):
         """A standard normal from u and v, by Box and Muller's method. XLA's own sine is slow."""
         angle = math.pi / 2 * self.v
         sine = angle * polynomial(SINE[width(angle)], angle * angle)
-        return once(jnp.sqrt(-2 * log(self.u))) * sine
+        return lax.optimization_barrier(once(jnp.sqrt(-2 * log(self.u))) * sine)
 
 
 def level(seed: Array, like: Array) -> tuple[Array, Array]:
     """A uniform p and 1 - p, each at full precision near 0."""
-    low, high = threefry(seed, places(like.shape), jnp.uint32(0))
+    low, high = _words(seed, places(like.shape), jnp.uint32(0), like.dtype)
     return _uniform(like.dtype, low, high), _uniform(like.dtype, ~low, ~high)
 
 
 def normal(seed: Array, like: Array) -> Array:
-    return lax.optimization_barrier(Uniforms.like(seed, like).normal())
+    return Uniforms.like(seed, like).normal()
 
 
 def exponential(seed: Array, like: Array) -> Array:
