@@ -371,6 +371,14 @@ def test_each_device_of_a_shard_map_may_have_its_own_key(count):
     assert jax.eval_shape(sharded, keys(1)).shape == (count, 2)
 
 
+@pytest.mark.parametrize("count", [2, 5000])
+def test_draws_keep_the_explicit_axes_of_their_groups(count):
+    mesh = jax.make_mesh((1,), ("groups",), (jax.sharding.AxisType.Explicit,))
+    alpha = jax.device_put(np.ones((4, 3)), jax.NamedSharding(mesh, jax.P("groups")))
+    draw = jax.jit(lambda alpha: jc.Dirichlet(alpha).sample(keys(1)[0], count))
+    assert draw.trace(alpha).out_info.sharding.spec == jax.P(None, "groups", None)
+
+
 @pytest.mark.parametrize(
     ("groups", "count"), [(1, 5000), (7, 30_001), (5000, 1), (70_001, 1), (70_001, 3)]
 )

@@ -45,6 +45,16 @@ def checked_shape(shape: Any) -> Shape:
     return lengths
 
 
+def sharded_like(batch: Batch, shape: Shape, draw: Callable[..., Array]) -> Callable[..., Array]:
+    """`draw`, whose reshapes and slices would raise on a mesh's explicit axes."""
+    for leaf in jax.tree.leaves(batch):
+        sharding = jax.typeof(leaf).sharding
+        if any(sharding.spec):
+            spec = jax.P(*[None] * len(shape), *sharding.spec[: len(batch.batch_shape)])
+            return jax.sharding.auto_axes(draw, out_sharding=sharding.update(spec=spec))
+    return draw
+
+
 def _block_length(size: int, most: int) -> int:
     if size <= min(most, ONE_THREAD):
         return size
@@ -78,7 +88,7 @@ def in_blocks(
     if (reach := int(rows.max()) + length) > groups:
         flat = jax.tree.map(lambda x: x[noise.places((reach,)) % np.uint32(groups)], flat)
 
-    def block(draws: Array, where: tuple[Array, Array, Array]) -> tuple[Array, None]:
+    def block(draws: Array, where: tuple[Any, Any, Array]) -> tuple[Array, None]:
         start, row, seed = where
         part = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, row, length), flat)
         drawn = draw(lax.optimization_barrier(part), seed)

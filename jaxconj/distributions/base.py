@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
-from jaxconj.batch.draws import checked_seed, checked_shape, in_blocks
+from jaxconj.batch.draws import checked_seed, checked_shape, in_blocks, sharded_like
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.record import Batch, Shape
 from jaxconj.batch.supports import NUMBER, PROBABILITY
@@ -44,7 +44,8 @@ def _draws(distribution: "Distribution", seed: Array, shape: Shape) -> Array:
         draws = flat._shield(bad)._sample(seed)
         return jnp.where(jnp.expand_dims(bad, range(1, draws.ndim)), jnp.nan, draws)
 
-    return in_blocks(draw, distribution, seed, shape, distribution.event_shape)
+    whole = partial(in_blocks, draw, shape=shape, event=distribution.event_shape)
+    return sharded_like(distribution, shape, whole)(distribution, seed)
 
 
 class Distribution(Batch):
