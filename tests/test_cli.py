@@ -177,7 +177,9 @@ def test_a_second_process_reuses_compilations_for_another_length(tmp_path):
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
     del environment["JAX_COMPILATION_CACHE_DIR"]
     stored = []
-    for rows in ROWS * 300, ROWS * 20_000:
+    rng = np.random.default_rng(0)
+    for count in 70_000, 120_000:
+        rows = [["x", k, 100] for k in rng.binomial(100, rng.beta(4, 36, count))]
         (tmp_path / "in.csv").write_text(text(rows))
         call = [
             sys.executable,

@@ -150,9 +150,98 @@ def test_a_well_determined_prior_is_used_alone():
 
 
 def test_other_lengths_need_no_compilation(caplog):
-    for groups in 100, 3000:  # With a doubtful prior, and with a well determined one.
+    for groups in 100, 3000, 6000, 70_000:  # One of each length of chunk, and one that is sampled.
         jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1)
     with jax.log_compiles():
-        for groups in 7, 5000, 100_001:
+        for groups in 7, 2500, 9000, 100_001:
             jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1)
     assert "Compiling" not in caplog.text
+
+
+def two_kinds(rng, groups, first, second):
+    rates, n = np.where(rng.random(groups) < 0.8, first, second), rng.integers(20, 1000, groups)
+    return jc.BinomialData(rng.binomial(n, rates), n), rates
+
+
+def test_two_populations_get_two_components(x64):
+    rng = np.random.default_rng(0)
+    data, rates = two_kinds(rng, 30_000, rng.beta(20, 380, 30_000), rng.beta(30, 170, 30_000))
+    result = jc.screen(data, above=0.06)
+    assert result.fit.components == 2
+    assert np.mean(rates[result.selected] <= 0.06) == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize("claim", [{"above": 0.1}, {"below": 0.1}, {"null": 0.1}], ids=str)
+def test_a_learnt_spike_on_the_threshold_is_not_claimed(claim, x64):
+    rng = np.random.default_rng(1)
+    data, rates = two_kinds(rng, 30_000, 0.1, rng.beta(2, 18, 30_000))
+    result = jc.screen(data, **claim)
+    false = {"above": rates <= 0.1, "below": rates >= 0.1, "null": rates == 0.1}[next(iter(claim))]
+    assert result.selected.sum() > 1000
+    assert np.mean(false[result.selected]) == pytest.approx(0.05, abs=0.015)
+
+
+def test_a_point_null_that_always_holds_selects_nothing(x64):
+    k = np.random.default_rng(0).binomial(200, 0.1, 30_000)
+    assert not jc.screen(jc.BinomialData(k, 200), null=0.1).selected.any()
+
+
+def test_bayes_factors_against_a_point_and_an_interval(eps):
+    k, slab = np.array([0, 11, 20, 40]), stats.beta(2, 3)
+    data, posterior = jc.BinomialData(k, 40), stats.beta(2 + k, 43 - k)
+    point = jc.screen(data, null=0.5, prior=jc.Mixture([jc.Point(0.5), jc.Beta(2, 3)], [9, 1]))
+    expected = slab.logpdf(0.5) - posterior.logpdf(0.5)
+    assert_allclose(point.log_bayes_factor, expected, rtol=1e-5)
+    assert_allclose(point.error_prob, 9 / (9 + np.exp(expected)), rtol=1e-4)
+
+    def log_odds(x):
+        inside = np.where(x.mean() < 0.5, x.sf(0.4) - x.sf(0.6), x.cdf(0.6) - x.cdf(0.4))
+        return np.log((x.cdf(0.4) + x.sf(0.6)) / inside)
+
+    interval = jc.screen(data, null=(0.4, 0.6), prior=jc.Beta(2, 3))
+    assert_allclose(interval.log_bayes_factor, log_odds(posterior) - log_odds(slab), rtol=1e-5)
+    assert_allclose(interval.error_prob, 1 / (1 + np.exp(log_odds(posterior))), rtol=1e-4)
+
+
+def poisson(rng, groups):
+    rates, exposure = rng.gamma(9, 1 / 9, groups), rng.uniform(1, 30, groups)
+    return jc.PoissonData(rng.poisson(rates * exposure), exposure), rates
+
+
+def normal_mean(rng, groups):
+    means, se = rng.normal(1, 0.3, groups), rng.uniform(0.1, 1, groups)
+    return jc.NormalMeanData(rng.normal(means, se), se), means
+
+
+def normal(rng, groups):
+    sd, n = rng.gamma(4, 1 / 4, groups) ** -0.5, rng.integers(2, 30, groups)
+    means = rng.normal(1, sd / 2)
+    return jc.NormalData(n, rng.normal(means, sd / n**0.5), sd**2 * rng.chisquare(n - 1)), means
+
+
+@pytest.mark.parametrize("draw", [poisson, normal_mean, normal])
+def test_other_data_are_calibrated_in_small_batches(draw):
+    rng, covered, false = np.random.default_rng(0), [], []
+    for _ in range(200):
+        data, truth = draw(rng, 20)
+        result = jc.screen(data, above=0.9, fdr=0.1)
+        lower, upper, selected = map(np.asarray, (result.lower, result.upper, result.selected))
+        covered.append((lower < truth) & (truth < upper))
+        false.append(np.sum(truth[selected] <= 0.9) / max(1, selected.sum()))
+    assert 0.92 < np.mean(covered) < 0.99
+    assert 0.05 < np.mean(false) < 0.12
+
+
+def test_upworthy_winners_realise_their_claimed_lift(shared, columns, x64):
+    k, n = (x.astype(int) for x in columns("upworthy.csv", "clicks", "impressions"))
+    ids = np.loadtxt(shared / "data/upworthy.csv", str, delimiter=",", skiprows=1, usecols=0)
+    tests, half = np.unique(ids, return_inverse=True)[1], n // 2
+    first = np.random.default_rng(0).hypergeometric(k, n - k, half)
+    means = np.asarray(jc.screen(jc.BinomialData(first, half), above=0.02, strata=tests).mean)
+    order = np.lexsort([means, tests])
+    winners = order[np.append(np.diff(tests[order]) > 0, True)]
+
+    def lift(rates):
+        return np.mean(rates[winners] - np.bincount(tests, rates) / np.bincount(tests))
+
+    assert lift(means) == pytest.approx(lift((k - first) / (n - half)), rel=0.1)

@@ -5,6 +5,7 @@ directly on CPU data it is driven from Python over chunks of one fixed length. T
 recompiled for a new number of groups, temporaries stay in cache, and NumPy does the sorting.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -19,9 +20,15 @@ from jax import lax
 from jaxconj.batch.record import Batch, aligned_empty, is_traced
 
 CHUNK = 2**15
+SHORT_CHUNKS = (2**8, 2**12)
 
 B = TypeVar("B", bound=Batch)
 T = TypeVar("T")
+
+
+def short_chunk(count: int) -> int:
+    """For slow work and many passes, which are worth a compilation to pad few groups less."""
+    return next((size for size in SHORT_CHUNKS if count <= size), CHUNK)
 
 
 def _padded(xp: Any, x: Any, length: int) -> Any:
@@ -163,14 +170,17 @@ def run(job: Callable[..., T], *args: Any, **options: Any) -> T:
         return jax.device_put(job(ChunkedGroups, *jax.tree.map(np.asarray, args), **options))
 
 
-def map_groups(kind: type[Groups[Any]], function: Callable[..., T], *batches: Batch) -> T:
+def map_groups(
+    kind: type[Groups[Any]], function: Callable[..., T], *batches: Batch, slow: bool = False
+) -> T:
     """function(*batches), jitted and groupwise, for batches of any shapes that broadcast."""
     shape = jnp.broadcast_shapes(*(batch.batch_shape for batch in batches))
     if not shape:
         return function(*batches)
     flat = [x._broadcast(shape)._flatten() if x.batch_shape else x for x in batches]
     lead = max(flat, key=lambda x: len(x.batch_shape))
-    return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), kind(lead).map(function, *flat))
+    groups = kind(lead, short_chunk(math.prod(shape)) if slow else CHUNK)
+    return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), groups.map(function, *flat))
 
 
 def in_chunks(function: Callable[..., T], *batches: Batch) -> T:

@@ -98,7 +98,9 @@ def _conclude(
     xp, (posterior, prior, _) = kind.xp, updated
 
     def summaries() -> tuple[Array, ...]:
-        return map_groups(kind, _summarise, posterior, claim, reading)
+        return map_groups(
+            kind, _summarise, posterior, claim, reading, slow=isinstance(posterior, Mixture)
+        )
 
     if reading.pinned is not None and is_traced(reading.pinned):
         # The number of components is traced, and one alone is several times quicker.

@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxconj.batch.groups import Groups
+from jaxconj.batch.groups import SHORT_CHUNKS, Groups
 from jaxconj.batch.record import Batch, Shape, namespace
-from jaxconj.priors.fitting.observations import SHORT_CHUNKS, Observations
+from jaxconj.priors.fitting.observations import Observations
 
 LEAST_SPREAD = 1e-6
 

@@ -10,15 +10,13 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.fields import Fields
-from jaxconj.batch.groups import CHUNK, Groups
+from jaxconj.batch.groups import Groups, short_chunk
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
 from jaxconj.batch.supports import FINITE, NON_NEGATIVE
 from jaxconj.likelihoods.fittable import FittableData, MeanData
 from jaxconj.likelihoods.pairing import check_data
 
 MAX_COVARIATES = 100
-# A fit makes hundreds of passes, so few groups are not padded to a whole chunk.
-SHORT_CHUNKS = (2**8, 2**12)
 
 
 class Observations(Batch):
@@ -143,8 +141,8 @@ def _any(data: FittableData, weights: Any) -> bool:
 def in_groups(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:
     """Strata may not be cut, so they get one chunk of a length that many batches share."""
     (count,) = rows.batch_shape
-    longest = CHUNK if rows.strata is None else max(CHUNK, 1 << (count - 1).bit_length())
-    return kind(rows, next((size for size in SHORT_CHUNKS if count <= size), longest))
+    whole = 0 if rows.strata is None else 1 << (count - 1).bit_length()
+    return kind(rows, max(short_chunk(count), whole))
 
 
 def usable(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:

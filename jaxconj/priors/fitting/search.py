@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import CHUNK, Groups
+from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups
 from jaxconj.priors.fitting.ascent import (
     MAX_STEPS,
     Ascent,
@@ -24,7 +24,7 @@ from jaxconj.priors.fitting.ascent import (
 )
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame, total_log_marginal
 from jaxconj.priors.fitting.objective import Form, expansion, null_preference, total_slopes
-from jaxconj.priors.fitting.observations import SHORT_CHUNKS, Observations
+from jaxconj.priors.fitting.observations import Observations
 
 SCAN_POINTS = 32
 # Nats by which a second component, and each later one, must raise the log marginal to be chosen.
