@@ -92,7 +92,7 @@ def jobs(table, k, n, threshold):
         return jc.fit(jc.Beta, jc.BinomialData(k, n)).prior
 
     def screen():
-        return jc.screen(jc.BinomialData(k, n), above=threshold, components=1)
+        return jc.screen(jc.BinomialData(k, n), above=threshold)
 
     table.add(
         "whole screen", "float64", 10, screen, {"SciPy": lambda: scipy_screen(k, n, threshold)}, 2

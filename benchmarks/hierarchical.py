@@ -1,0 +1,194 @@
+"""Hierarchical fits against careful SciPy and NumPyro. Exits 1 if a target is missed."""
+
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as npd
+from numpyro.diagnostics import effective_sample_size
+from scipy import optimize, special
+from timing import Table, seconds
+
+import jaxconj as jc
+
+GROUPS = 10**6
+RATS = Path(__file__).parents[2] / "shared/data/rat_tumours.csv"
+
+
+def counts(rng, rates):
+    trials = np.exp(rng.uniform(np.log(10), np.log(1e5), len(rates))).astype(np.int64)
+    return rng.binomial(trials, rates), trials
+
+
+def three_populations():
+    rng = np.random.default_rng(0)
+    which = rng.choice(3, GROUPS, p=[0.6, 0.3, 0.1])
+    return counts(rng, rng.beta(np.array([20, 30, 12])[which], np.array([380, 170, 18])[which]))
+
+
+def terms(k, f, a, b):
+    """The log marginal without its constant, and its slopes in a and b."""
+    value = special.gammaln(a + k) + special.gammaln(b + f) - special.gammaln(a + b + k + f)
+    shared = special.digamma(a + b) - special.digamma(a + b + k + f)
+    slopes = (special.digamma(x + y) - special.digamma(x) + shared for x, y in ((a, k), (b, f)))
+    return value - special.betaln(a, b), *slopes
+
+
+def maximise(objective, start, k, f):
+    """L-BFGS-B with exact gradients, on the mean log marginal. Returns the total."""
+    constant = np.mean(special.gammaln(k + f + 1) - special.gammaln(k + 1) - special.gammaln(f + 1))
+
+    def loss(x):
+        value, slope = objective(x)
+        return -value - constant, -slope
+
+    return -optimize.minimize(loss, start, jac=True, method="L-BFGS-B").fun * len(k)
+
+
+def moments(rates):
+    mean = rates.mean()
+    return special.logit(mean), np.log(mean * (1 - mean) / rates.var() - 1)
+
+
+def scipy_mixture(k, n):
+    """One start, from the moments of each third of the well-measured groups."""
+    k, f = k.astype(float), (n - k).astype(float)
+
+    def objective(x):
+        means, sizes, weights = special.expit(x[:3]), np.exp(x[3:6]), special.softmax(x[6:])
+        a, b = (means * sizes)[:, None], ((1 - means) * sizes)[:, None]
+        logs, in_a, in_b = terms(k, f, a, b)
+        logs += np.log(weights)[:, None]
+        top = logs.max(0)
+        shares = np.exp(logs - top)
+        totals = shares.sum(0)
+        shares /= totals
+        in_a, in_b = ((shares * x).mean(1) for x in (in_a, in_b))
+        in_means, in_sizes = (
+            sizes * means * (1 - means) * (in_a - in_b),
+            a[:, 0] * in_a + b[:, 0] * in_b,
+        )
+        return np.mean(top + np.log(totals)), np.r_[in_means, in_sizes, shares.mean(1) - weights]
+
+    thirds = np.array_split(np.sort((k / n)[n > np.median(n)]), 3)
+    return maximise(objective, np.r_[np.transpose([*map(moments, thirds)]).ravel(), 0, 0, 0], k, f)
+
+
+def scipy_regression(k, n, covariates):
+    """From least squares on the logits, with standardised columns."""
+    k, f = k.astype(float), (n - k).astype(float)
+    design = np.column_stack(
+        [np.ones(len(k)), (covariates - covariates.mean(0)) / covariates.std(0)]
+    )
+
+    def objective(x):
+        means, size = special.expit(design @ x[:-1]), np.exp(x[-1])
+        a, b = means * size, (1 - means) * size
+        logs, in_a, in_b = terms(k, f, a, b)
+        in_means = (a * (1 - means) * (in_a - in_b)) @ design / len(k)
+        return logs.mean(), np.append(in_means, np.mean(a * in_a + b * in_b))
+
+    good = n > np.median(n)
+    start = np.linalg.lstsq(design[good], np.log((k + 0.5) / (f + 0.5))[good])[0]
+    return maximise(objective, np.append(start, moments((k / n)[good])[1]), k, f)
+
+
+def fits(table):
+    def add(work, k, n, peer, **options):
+        def ours():
+            return jc.fit(jc.Beta, jc.BinomialData(k, n), **options)
+
+        reached = []
+        table.add(work, "float64", 10, ours, {"SciPy": lambda: reached.append(peer())}, 1)
+        assert -0.01 < ours().log_marginal - reached[0] < 5
+
+    k, n = three_populations()
+    add("three components", k, n, lambda: scipy_mixture(k, n), components=3)
+    rng = np.random.default_rng(1)
+    x = np.column_stack(
+        [rng.normal(size=GROUPS), rng.uniform(0, 50, GROUPS), rng.random(GROUPS) < 0.2]
+    )
+    means = special.expit(x @ [0.3, 0.01, -0.5] - 2.5)
+    k, n = counts(rng, rng.beta(80 * means, 80 * (1 - means)))
+    add("three covariates", k, n, lambda: scipy_regression(k, n, x), covariates=x)
+
+
+def nuts(k, n, marginalised):
+    """A compiled chain, warm-up included, just long enough for 1,000 effective draws."""
+
+    def model():
+        mean = numpyro.sample("mean", npd.Uniform(0, 1))
+        size = numpyro.sample("log_size", npd.ImproperUniform(npd.constraints.real, (), ()))
+        numpyro.factor("hyperprior", -size / 2)
+        a, b = mean * jnp.exp(size), (1 - mean) * jnp.exp(size)
+        with numpyro.plate("groups", len(k)):
+            if marginalised:
+                numpyro.sample("k", npd.BetaBinomial(a, b, n), obs=k)
+            else:
+                numpyro.sample("k", npd.Binomial(n, numpyro.sample("rate", npd.Beta(a, b))), obs=k)
+
+    def chain(draws):
+        def run(key):
+            sampler = numpyro.infer.NUTS(model)
+            mcmc = numpyro.infer.MCMC(
+                sampler, num_warmup=300, num_samples=draws, progress_bar=False
+            )
+            mcmc.run(key)
+            return mcmc.get_samples()
+
+        compiled = jax.jit(run)
+        return lambda: compiled(jax.random.key(0))
+
+    pilot = chain(10_000)()
+    effective = min(effective_sample_size(np.asarray(pilot[x])[None]) for x in ("mean", "log_size"))
+    return chain(int(10_000 * 1000 / effective))
+
+
+def hyperprior(prior):
+    return -2.5 * jnp.log(prior.alpha + prior.beta)
+
+
+def full_bayes(table):
+    columns = np.genfromtxt(RATS, delimiter=",", names=True)
+    k, n = columns["tumours"].astype(int), columns["rats"].astype(int)
+    data = jc.BinomialData(k, n)
+
+    def ours():
+        return jc.hyperposterior(jc.Beta, data, hyperprior=hyperprior).posterior
+
+    table.add("rats, full Bayes", "float64", 100, ours, {"NUTS": nuts(k, n, False)})
+    table.add("rats, full Bayes", "float64", 10, ours, {"NUTS, rates summed out": nuts(k, n, True)})
+
+
+def grid():
+    """In a process of its own, whose peak memory and first call are the fit's."""
+    data = jc.BinomialData(*three_populations())
+    first, again = (seconds(lambda: jc.fit(jc.Beta, data, grid=100)) for _ in range(2))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(
+        f"100-component grid: {first:.1f} s at first, then {again:.1f} s; {peak:.2f} GB\n",
+        flush=True,
+    )
+    sys.exit(first > 10 or peak > 1)
+
+
+def main():
+    jax.config.update("jax_enable_x64", True)
+    if sys.argv[1:] == ["grid"]:
+        grid()
+    missed = subprocess.run([sys.executable, __file__, "grid"], check=False).returncode
+    table = Table()
+    table.missed += ["grid"] * missed
+    fits(table)
+    if RATS.exists():
+        full_bayes(table)
+    table.finish()
+
+
+if __name__ == "__main__":
+    main()
