@@ -1,6 +1,7 @@
 """Conjugate Bayesian inference on millions of independent groups at once."""
 
 from jaxconj.batch.checks import InputError
+from jaxconj.decisions.comparing.compare import Comparison, compare
 from jaxconj.decisions.model_choice import ModelChoice, choose_model
 from jaxconj.decisions.screen import Screening, screen
 from jaxconj.decisions.sensitivity import Sensitivity, sensitivity
@@ -54,6 +55,7 @@ __all__ = [
     "BetaPrime",
     "Binomial",
     "BinomialData",
+    "Comparison",
     "Data",
     "Dirichlet",
     "DirichletMultinomial",
@@ -95,6 +97,7 @@ __all__ = [
     "Truncated",
     "WaitingTimeData",
     "choose_model",
+    "compare",
     "conflict_prob",
     "effective_sample_size",
     "elicit",

@@ -1,0 +1,1 @@
+"""Comparing posteriors: the best of several arms, and the difference or ratio of two."""

@@ -1,0 +1,114 @@
+"""Which arm of each test is best, and what choosing it may cost."""
+
+import math
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxconj.batch.checks import InputError, Numbers, numbers, require
+from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.record import Record, Shape, together
+from jaxconj.decisions.comparing.arms import Arms
+from jaxconj.decisions.comparing.blocks import MAX_ARMS, Packing, block_length, map_blocks, pack
+from jaxconj.decisions.comparing.by_density import by_density
+from jaxconj.decisions.comparing.by_tails import by_tails
+from jaxconj.decisions.comparing.lines import LINES
+from jaxconj.decisions.comparing.pieces import check_scalar
+from jaxconj.distributions.base import ScalarDistribution
+
+BLOCK_LENGTHS = (16, 256, 2048)
+
+
+class Comparison(Record):
+    """For each arm, its probability of being best and how far it is expected to fall short."""
+
+    prob_best: Array
+    expected_loss: Array
+
+
+def _solve(posterior: Any, first: Array, sign: Array, differentiable: bool = False) -> Array:
+    arms, invalid = Arms.starting_at(first), posterior._any(jnp.isnan)
+    bad = jnp.where(arms.alone, invalid, arms.any(invalid))
+    method = by_density if type(posterior) in LINES else by_tails
+    outcome = method(posterior._shield(bad | arms.alone), arms, sign, differentiable)
+    prob = jnp.where(outcome.prob < 0, 0, outcome.prob)
+    total = jnp.where(arms.alone, 1, arms.total(prob))
+    # No loss is negative, and an arm with an infinite or undefined mean passes that on.
+    best, floor = arms.total(outcome.moment) / total, arms.most(outcome.mean)
+    loss = jnp.where(best >= floor, best, floor) - outcome.mean
+    loss = jnp.where(arms.any(jnp.isnan(outcome.mean)), jnp.nan, loss)
+    results = [jnp.where(arms.alone, 1, prob / total), jnp.where(arms.alone, 0, loss)]
+    return jnp.where((bad | ~outcome.finished)[:, None], jnp.nan, jnp.stack(results, axis=1))
+
+
+@jax.jit
+@jax.custom_jvp
+def _block(posterior: Any, first: Array, sign: Array) -> Array:
+    return _solve(posterior, first, sign)
+
+
+@_block.__wrapped__.defjvp  # type: ignore[attr-defined]
+def _block_jvp(primals: tuple[Any, Array, Array], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    posterior, first, sign = primals
+    solve = partial(_solve, first=first, sign=sign, differentiable=True)
+    return jax.jvp(solve, (posterior,), tangents[:1])
+
+
+def _compare(kind: type[Groups[Any]], posterior: Any, packing: Packing, sign: Any) -> Any:
+    results = map_blocks(
+        kind, partial(_block, sign=sign), posterior._flatten(), packing.rows, packing.first
+    )
+    return [
+        kind.xp.where(packing.refused, np.nan, column[packing.places]).reshape(
+            posterior.batch_shape
+        )
+        for column in results.T
+    ]
+
+
+def _test_ids(tests: Numbers, shape: Shape) -> Any:
+    if tests is None:
+        if not shape:
+            raise InputError("must have its arms on a last axis, but has no axes", "posterior")
+        if shape[-1] > MAX_ARMS:
+            raise InputError(
+                f"has {shape[-1]:,} arms, over the limit of {MAX_ARMS:,}; a long table needs tests",
+                "posterior",
+            )
+        return np.arange(math.prod(shape)) // max(shape[-1], 1)
+    ids = numbers("tests", tests)
+    if len(shape) != 1 or ids.shape != shape:
+        raise InputError(
+            f"has shape {ids.shape} and the posterior {shape}, but both need one axis of rows",
+            "tests",
+        )
+    if ids.dtype.kind == "f":
+        if not isinstance(ids, np.ndarray):
+            raise InputError(f"must be integers when traced, not {ids.dtype}", "tests")
+        require("tests", ids, np.isfinite(ids) & (ids == ids.round()), "a whole number")
+    return ids
+
+
+def compare(
+    posterior: ScalarDistribution, tests: Numbers = None, *, larger_is_better: bool = True
+) -> Comparison:
+    """Each arm's probability of being the best in its test, and its expected loss.
+
+    Arms are independent. They lie on the last axis, or else `tests` gives the integer id of each
+    row's test, in any order. The loss of an arm is its distance from the best arm's value, and
+    arms that tie on a point mass share the win. A test may have up to 1,000 arms.
+    """
+    check_scalar("posterior", posterior)
+    if not isinstance(larger_is_better, bool | np.bool_ | Array):
+        raise InputError(f"is {larger_is_better!r}, but must be True or False", "larger_is_better")
+    (posterior,), shape = together(posterior), posterior.batch_shape
+    ids, dtype = _test_ids(tests, shape), jax.tree.leaves(posterior)[0].dtype
+    if not ids.size:
+        return Comparison(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
+    packing = pack(ids, block_length(ids.size, BLOCK_LENGTHS, (posterior, ids)))
+    sign = 2 * jnp.asarray(larger_is_better, dtype).reshape(()) - 1
+    return Comparison(*run(_compare, posterior, packing, sign))
