@@ -2,6 +2,7 @@
 
 from jaxconj.batch.checks import InputError
 from jaxconj.decisions.comparing.compare import Comparison, compare
+from jaxconj.decisions.comparing.contrasts import difference_interval, prob_greater, ratio_interval
 from jaxconj.decisions.model_choice import ModelChoice, choose_model
 from jaxconj.decisions.screen import Screening, screen
 from jaxconj.decisions.sensitivity import Sensitivity, sensitivity
@@ -98,6 +99,9 @@ __all__ = [
     "WaitingTimeData",
     "choose_model",
     "compare",
+    "difference_interval",
+    "prob_greater",
+    "ratio_interval",
     "conflict_prob",
     "effective_sample_size",
     "elicit",

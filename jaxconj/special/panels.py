@@ -1,12 +1,15 @@
 """Calculus on a panel, from values at its Gauss-Lobatto nodes on the last axis."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 from numpy.polynomial import legendre
 
 T = TypeVar("T")
@@ -42,22 +45,44 @@ def integral(values: Array) -> tuple[Array, Array]:
     return summary[..., 0], lax.stop_gradient(jnp.abs(summary[..., 1]) + jnp.abs(summary[..., 2]))
 
 
+@custom_vmap
+def _any(flags: Array) -> Array:
+    """One answer for a whole vmap, under which a cond would otherwise run both its branches."""
+    return flags.any()
+
+
+@_any.def_vmap
+def _any_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return _any(flags), False
+
+
 def march(
     unfinished: Callable[[T], Array],
     advance: Callable[[T], T],
     state: T,
     limit: int,
-    differentiable: bool,
+    reversible: bool,
 ) -> T:
-    """Advance while any lane is unfinished. Reverse mode needs the slower loop of fixed length."""
-    if not differentiable:
+    """Advance up to `limit` times while any lane is unfinished. Finished lanes must not move."""
+    if not reversible:
         return lax.while_loop(
-            lambda s: (s[0] < limit) & unfinished(s[1]).any(),
+            lambda s: (s[0] < limit) & _any(unfinished(s[1])),
             lambda s: (s[0] + 1, advance(s[1])),
             (jnp.int32(0), state),
         )[1]
 
-    def turn(state: T, _: None) -> tuple[T, None]:
-        return lax.cond(unfinished(state).any(), advance, lambda state: state, state), None
+    # Reverse mode needs a fixed length. Two levels store and skip only its square root.
+    def repeat(step: Callable[[T], T], state: T) -> T:
+        def turn(state: T, _: None) -> tuple[T, None]:
+            return lax.cond(_any(unfinished(state)), step, lambda state: state, state), None
 
-    return lax.scan(jax.checkpoint(turn, prevent_cse=False), state, length=limit)[0]
+        return lax.scan(jax.checkpoint(turn, prevent_cse=False), state, length=math.isqrt(limit))[0]
+
+    return repeat(partial(repeat, advance), state)
+
+
+def marching(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Compile function(*args, reversible), taking the slower march only for derivatives."""
+    fast = jax.custom_jvp(lambda *args: function(*args, reversible=False))
+    fast.defjvp(lambda *duals: jax.jvp(partial(function, reversible=True), *duals))
+    return jax.jit(fast)

@@ -64,9 +64,8 @@ class Arms(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What integration gives each arm. Values grow toward the better end, from any one origin."""
+    """What integration gives each arm."""
 
     prob: Array
-    moment: Array  # The arm's part of the expected best value.
-    mean: Array
+    loss: Array
     finished: Array

@@ -28,14 +28,14 @@ class _March(NamedTuple):
     step: Array
     behind: Array  # The arm's probability of being worse than the position.
     prob: Array
-    moment: Array
+    moment: Array  # About its own mean, over the values at which it wins.
 
 
 def _squared_error(mass: Array, roughness: Array) -> Array:
     return roughness * jnp.where(roughness < mass, roughness / mass, 1)
 
 
-def by_density(posterior: Any, arms: Arms, sign: Array, differentiable: bool) -> Outcome:
+def by_density(posterior: Any, arms: Arms, sign: Array, reversible: bool) -> Outcome:
     kind, fixed = LINES[type(posterior)], lax.stop_gradient(posterior)
     line, bits, eps = kind(posterior), width(sign), float(jnp.finfo(sign.dtype).eps)
     before, after = swap(sign > 0, *kind(fixed).span(DEPTH[bits]))
@@ -97,6 +97,8 @@ def by_density(posterior: Any, arms: Arms, sign: Array, differentiable: bool) ->
 
     zero = jnp.zeros_like(start)
     first = _March(arms.least(start), zero + jnp.inf, zero + 1, zero, zero)
-    march = panels.march(unfinished, advance, first, MAX_PANELS, differentiable)
+    march = panels.march(unfinished, advance, first, MAX_PANELS, reversible)
     mean = sign * kind(origin).at(-sign * peak)[1]
-    return Outcome(march.prob, sign * march.moment + march.prob * mean, mean, ~unfinished(march))
+    best = arms.total(sign * march.moment + march.prob * mean)
+    best /= jnp.where(arms.alone, 1, arms.total(march.prob))
+    return Outcome(march.prob, best - mean, ~unfinished(march))

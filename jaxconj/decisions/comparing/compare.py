@@ -1,7 +1,6 @@
 """Which arm of each test is best, and what choosing it may cost."""
 
 import math
-from functools import partial
 from typing import Any
 
 import jax
@@ -19,6 +18,7 @@ from jaxconj.decisions.comparing.by_tails import by_tails
 from jaxconj.decisions.comparing.lines import LINES
 from jaxconj.decisions.comparing.pieces import check_scalar
 from jaxconj.distributions.base import ScalarDistribution
+from jaxconj.special.panels import marching
 
 BLOCK_LENGTHS = (16, 256, 2048)
 
@@ -30,38 +30,23 @@ class Comparison(Record):
     expected_loss: Array
 
 
-def _solve(posterior: Any, first: Array, sign: Array, differentiable: bool = False) -> Array:
+@marching
+def _block(posterior: Any, first: Array, sign: Array, reversible: bool) -> Array:
     arms, invalid = Arms.starting_at(first), posterior._any(jnp.isnan)
     bad = jnp.where(arms.alone, invalid, arms.any(invalid))
     method = by_density if type(posterior) in LINES else by_tails
-    outcome = method(posterior._shield(bad | arms.alone), arms, sign, differentiable)
-    prob = jnp.where(outcome.prob < 0, 0, outcome.prob)
+    outcome = method(posterior._shield(bad | arms.alone), arms, sign, reversible)
+    prob, loss = (jnp.where(x < 0, 0, x) for x in (outcome.prob, outcome.loss))
     total = jnp.where(arms.alone, 1, arms.total(prob))
-    # No loss is negative, and an arm with an infinite or undefined mean passes that on.
-    best, floor = arms.total(outcome.moment) / total, arms.most(outcome.mean)
-    loss = jnp.where(best >= floor, best, floor) - outcome.mean
-    loss = jnp.where(arms.any(jnp.isnan(outcome.mean)), jnp.nan, loss)
     results = [jnp.where(arms.alone, 1, prob / total), jnp.where(arms.alone, 0, loss)]
     return jnp.where((bad | ~outcome.finished)[:, None], jnp.nan, jnp.stack(results, axis=1))
 
 
-@jax.jit
-@jax.custom_jvp
-def _block(posterior: Any, first: Array, sign: Array) -> Array:
-    return _solve(posterior, first, sign)
-
-
-@_block.__wrapped__.defjvp  # type: ignore[attr-defined]
-def _block_jvp(primals: tuple[Any, Array, Array], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
-    posterior, first, sign = primals
-    solve = partial(_solve, first=first, sign=sign, differentiable=True)
-    return jax.jvp(solve, (posterior,), tangents[:1])
-
-
 def _compare(kind: type[Groups[Any]], posterior: Any, packing: Packing, sign: Any) -> Any:
-    results = map_blocks(
-        kind, partial(_block, sign=sign), posterior._flatten(), packing.rows, packing.first
-    )
+    def block(arms: Any, first: Array) -> Array:
+        return _block(arms, first, sign)
+
+    results = map_blocks(kind, block, posterior._flatten(), packing.rows, packing.first)
     return [
         kind.xp.where(packing.refused, np.nan, column[packing.places]).reshape(
             posterior.batch_shape
