@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxconj.special.elementwise import width
 
-NEWTON_STEPS = 16
+NEWTON_STEPS, SECANT_STEPS = 16, 6
 
 
 class _Search(NamedTuple):
@@ -28,9 +28,10 @@ def _halfway(low: Array, high: Array) -> Array:
     """The float with equally many floats to either end, so that bisection needs no scale."""
     integer = jnp.dtype(f"int{width(low)}")
     first, last = (_ordinal(lax.bitcast_convert_type(x, integer)) for x in (low, high))
-    return lax.bitcast_convert_type(
+    middle = lax.bitcast_convert_type(
         _ordinal((first >> 1) + (last >> 1) + (first & last & 1)), low.dtype
     )
+    return jnp.where(jnp.abs(middle) < jnp.finfo(low.dtype).tiny, 0, middle)
 
 
 def least_root(
@@ -56,7 +57,6 @@ def least_root(
         low = jnp.where(value < 0, search.x, search.low)
         high = jnp.where(value < 0, search.high, search.x)
         middle = _halfway(low, high)
-        middle = jnp.where(jnp.abs(middle) < tiny, 0, middle)
         enough = tolerance + 16 * eps * jnp.abs(search.x)
         if whole:
             middle, enough = jnp.maximum(jnp.floor(middle), low + 1), jnp.zeros_like(low)
@@ -74,3 +74,41 @@ def least_root(
     return lax.while_loop(
         unfinished, step, _Search(jnp.int32(0), below, high, start, low == high)
     ).x
+
+
+def secant_root(
+    function: Callable[[Array], Array],
+    start: Array,
+    beside: Array,
+    tolerance: Array,
+    *,
+    geometric: bool,
+) -> Array:
+    """An x at which an increasing function is within `tolerance` of 0, or jumps over it.
+
+    For functions whose derivative is costly. The value should be about 1 higher at `beside` than
+    at `start`. Secants are drawn against log x if `geometric`, or if the points are far apart.
+    """
+    eps = float(jnp.finfo(start.dtype).eps)
+
+    def step(state: tuple[_Search, Array, Array]) -> tuple[_Search, Array, Array]:
+        (steps, low, high, x, done), last, last_value = state
+        value = function(x)
+        last_value = jnp.where(steps == 0, value + 1, last_value)
+        low, high = jnp.where(value < 0, x, low), jnp.where(value < 0, high, x)
+        share, span = value / (value - last_value), jnp.log(last / x)
+        in_logs = jnp.isfinite(span) & (geometric | (jnp.abs(span) > 5))
+        move = jnp.where(in_logs, x * jnp.expm1(share * span), share * (last - x))
+        better = x - jnp.sign(value) * jnp.maximum(jnp.abs(move), eps * jnp.abs(x))
+        gaining = (steps < SECANT_STEPS) | (jnp.abs(value) < jnp.abs(last_value) / 2)
+        trusted = (low < better) & (better < high) & gaining & (steps < width(x))
+        middle = _halfway(low, high)
+        exhausted, close = ~((low < middle) & (middle < high)), jnp.abs(value) < tolerance
+        following = jnp.where(exhausted, high, jnp.where(trusted, better, middle))
+        following = jnp.where(done | close, x, jnp.where(jnp.isnan(value), jnp.nan, following))
+        done |= close | exhausted | jnp.isnan(value)
+        return _Search(steps + 1, low, high, following, done), x, value
+
+    end = jnp.full_like(start, jnp.inf)
+    first = _Search(jnp.int32(0), -end, end, start, jnp.zeros_like(start, bool)), beside, end
+    return lax.while_loop(lambda state: ~state[0].done.all(), step, first)[0].x

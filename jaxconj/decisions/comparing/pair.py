@@ -50,7 +50,8 @@ class _Boundary(NamedTuple):
     def x_at(self, y: Complemented) -> Complemented:
         x = self.slope * y.value + self.shift
         exact = self.slope * y.complement + ((1 - self.slope) - self.shift)
-        return Complemented(x, jnp.where(jnp.abs(y.complement) < 0.5, exact, 1 - x))
+        cancels = (jnp.abs(self.slope) > 2) & (jnp.abs(y.complement) > 0.5)
+        return Complemented(x, jnp.where(cancels, 1 - x, exact))
 
     def y_at(self, x: Array) -> Array:
         """Infinite where it is never met, with the sign that a slope just over 0 would give."""

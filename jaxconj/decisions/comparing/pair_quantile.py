@@ -1,4 +1,4 @@
-"""Quantiles of X - Y or X / Y, by Newton's steps on the log of the smaller tail."""
+"""Quantiles of X - Y or X / Y, by secants on the normal score of the tail."""
 
 import jax
 import jax.numpy as jnp
@@ -9,22 +9,17 @@ from jaxconj.decisions.comparing.axis import typical
 from jaxconj.decisions.comparing.pair import Pair, exceedance
 from jaxconj.decisions.comparing.pieces import Pieces
 from jaxconj.distributions.base import Domain
+from jaxconj.special import normal
 from jaxconj.special.elementwise import width
-from jaxconj.special.roots import least_root
+from jaxconj.special.roots import secant_root
 
-TOLERANCE = {32: 1e-5, 64: 1e-10}  # Of the log tail.
-
-
-def _tail_and_density(pair: Pair, x: Array) -> tuple[Array, Array]:
-    return jax.jvp(lambda x: exceedance(pair, x, False), (x,), (-jnp.ones_like(x),))
+TOLERANCE = {32: 3e-6, 64: 1e-10}  # Of the normal score.
 
 
-def _guess(pair: Pair, p: Complemented) -> tuple[Array, bool]:
-    """A start from rough centres and spreads, and whether the quantile is a ratio of positives."""
+def _guess(pair: Pair, z: Array) -> tuple[Array, bool]:
+    """Rough quantiles at these normal scores, and whether they are ratios of positives."""
     bulks = [Pieces.of(side).bulk() for side in (pair.x, pair.y)]
-    (x, x_spread), (y, y_spread) = ([z[:, 0] for z in typical(bulk)] for bulk in bulks)
-    odds = jnp.log(p.value / p.complement)
-    z = jnp.sign(odds) * (jnp.sqrt(2.5 * jnp.abs(odds) + 1.2) - 1.2**0.5)
+    (x, x_spread), (y, y_spread) = (typical(bulk) for bulk in bulks)
     if not pair.ratio:
         return x - y + z * jnp.hypot(x_spread, y_spread), False
     if all(bulk.domain is not Domain.REAL for bulk in bulks):
@@ -35,22 +30,18 @@ def _guess(pair: Pair, p: Complemented) -> tuple[Array, bool]:
 
 @jax.custom_jvp
 def _search(pair: Pair, p: Complemented) -> Array:
-    (start, positive), eps = _guess(pair, p), float(jnp.finfo(p.value.dtype).eps)
-    upper, level = p.value > p.complement, jnp.minimum(p.value, p.complement)
+    score, eps = normal.quantile(p.value, p.complement), float(jnp.finfo(p.value.dtype).eps)
+    guesses, positive = _guess(pair, jnp.stack([score, score + 1], axis=1))
+    start, beside = jnp.nan_to_num(guesses).T
+    tolerance = TOLERANCE[width(score)] + eps * jnp.exp(score**2 / 2).clip(max=1e4)
+    if not (Pieces.of(pair.x).smooth or Pieces.of(pair.y).smooth):
+        tolerance *= 0  # A flat stretch at the level is passed, so as to end on a point.
 
-    def newton(x: Array) -> tuple[Array, Array]:
-        above, density = _tail_and_density(pair, x)
-        tail = jnp.where(upper, above, 1 - above)
-        excess = jnp.log(jnp.where(upper, level / tail, tail / level))
-        step = excess * tail / density
-        better = x * jnp.exp(-step / x) if positive else x - step
-        settled = (density > 0) & (jnp.abs(excess) < TOLERANCE[width(x)] + 2 * eps / level)
-        # A short step from a pole says nothing.
-        usable = (jnp.abs(excess) < 1e-2) | (jnp.abs(step) > 16 * eps * jnp.abs(x))
-        return excess, jnp.where(settled, x, jnp.where(usable, better, jnp.nan))
+    def excess(x: Array) -> Array:
+        above = exceedance(pair, x, False)
+        return normal.quantile(1 - above, above).clip(-9, 9) - score.clip(-8, 8)
 
-    end = jnp.full_like(start, jnp.inf)
-    return least_root(newton, -end, end, jnp.where(jnp.isfinite(start), start, 1 + 0 * level))
+    return secant_root(excess, start, beside, tolerance, geometric=positive)
 
 
 @_search.defjvp
@@ -59,7 +50,7 @@ def _search_jvp(
 ) -> tuple[Array, Array]:
     """A quantile moves so as to keep its tail. A ratio that is 0 or infinite stays."""
     pair, x = primals[0], _search(*primals)
-    density = _tail_and_density(pair, x)[1]
+    density = jax.jvp(lambda x: exceedance(pair, x, False), (x,), (-jnp.ones_like(x),))[1]
     moves = jnp.isfinite(x) & (density > 0) & ((x != 0) | (not pair.ratio))
     change = jax.jvp(lambda pair: exceedance(pair._shield(~moves), x, True), (pair,), tangents[:1])
     return x, (change[1] + tangents[1].value) * jnp.where(moves, 1 / density, 0)

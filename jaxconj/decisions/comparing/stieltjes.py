@@ -17,6 +17,7 @@ from jaxconj.special.elementwise import width
 MAX_PANELS = 40**2
 TOLERANCE = {32: 3e-6, 64: 1e-10}
 NEGLIGIBLE = {32: 1e-8, 64: 1e-14}
+BULK, BULK_STEP = 3.0, 1.2  # How far from position 0 most tails vary, and a step that suits them.
 NOISE_GAIN = 100  # From rounding at the nodes to the roughness of a slope.
 
 
@@ -32,7 +33,9 @@ class Cursor(NamedTuple):
 
     def panel(self, axis: Axis, stop: Array) -> "Panel":
         """The next one to try, which ends by `stop` and moves with it in derivatives."""
-        room = jnp.minimum(self.step, jnp.maximum(3, 0.9 * jnp.abs(self.position)))
+        approach = jnp.minimum(self.position / 10, -BULK) - self.position
+        room = jnp.where(approach > 0.01, approach, jnp.maximum(BULK_STEP, self.position))
+        room = jnp.minimum(self.step, room)
         end = self.position + lax.stop_gradient(room)
         end = jnp.where(stop <= self.position, self.position, jnp.where(end < stop, end, stop))
         step = end - self.position
