@@ -62,7 +62,8 @@ def _slope_in_z(a: Array, z: Array, upper: Array) -> Array:
 
 @elementwise({1: _slope_in_z})
 def log_tail(a: Array, z: Array, upper: Array) -> Array:
-    value = with_ends(_inner_tail(a, z, upper).log, z <= 0, z == jnp.inf, upper)
+    overflows = z > jnp.finfo(z.dtype).max / 4
+    value = with_ends(_inner_tail(a, z, upper).log, z <= 0, overflows, upper)
     return jnp.where(is_shape(a) & ~jnp.isnan(z), value, jnp.nan)
 
 

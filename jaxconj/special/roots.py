@@ -104,7 +104,8 @@ def secant_root(
         trusted = (low < better) & (better < high) & gaining & (steps < width(x))
         middle = _halfway(low, high)
         exhausted, close = ~((low < middle) & (middle < high)), jnp.abs(value) < tolerance
-        following = jnp.where(exhausted, high, jnp.where(trusted, better, middle))
+        jump = jnp.where(low == -jnp.inf, low, high)
+        following = jnp.where(exhausted, jump, jnp.where(trusted, better, middle))
         following = jnp.where(done | close, x, jnp.where(jnp.isnan(value), jnp.nan, following))
         done |= close | exhausted | jnp.isnan(value)
         return _Search(steps + 1, low, high, following, done), x, value

@@ -78,6 +78,14 @@ class Axis(NamedTuple):
         if extended:
             probes = jnp.concatenate([t, low + BASELINE, high - BASELINE], axis=1)
             sides = jnp.concatenate([upper, low > high, low < high], axis=1)
+        # A tail is a power only if the end of the domain stays where it is.
+        kept = jnp.where(
+            upper,
+            (move(Complemented.at(jnp.ones_like(low))).complement == 0)
+            | (self.domain is Domain.POSITIVE),
+            move(Complemented.at(jnp.zeros_like(low))).value == 0,
+        )
+        beyond = jnp.where(kept, jnp.where(upper, t - high, low - t), 0)
         x, sides = lax.optimization_barrier((move(self.point(probes)), sides))
 
         def add(totals: tuple[Array, Array], stack: Stack) -> tuple[tuple[Array, Array], None]:
@@ -88,7 +96,6 @@ class Axis(NamedTuple):
             logs = part._log_tail(*args).reshape(sides.shape)
             if extended:
                 logs, inner = logs[:, :-2], jnp.where(upper, logs[:, -1:], logs[:, -2:-1])
-                beyond = jnp.where(upper, t - high, low - t)
                 fall = jnp.where((beyond > 0) & (logs > -1e3), inner - logs, 0)
                 logs -= fall.clip(0) * (beyond / BASELINE)
             below, above = swap(upper, jnp.exp(logs), -jnp.expm1(logs))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.record import Batch
@@ -33,12 +33,12 @@ class Pair(Batch):
         x, y = Pieces.of(self.x), Pieces.of(self.y)
         first, second = x.points[:, :, None], y.points[:, None]
         if self.ratio:
-            pole = jax.lax.stop_gradient(first / 0)
+            pole = lax.stop_gradient(first / 0)
             values = jnp.where(second == 0, pole, first / jnp.where(second == 0, 1, second))
         else:
             values = first - second
         masses = x.masses[:, :, None] * y.masses[:, None]
-        return jax.lax.collapse(values, 1, 3), jax.lax.collapse(masses, 1, 3)
+        return lax.collapse(values, 1, 3), lax.collapse(masses, 1, 3)
 
 
 class _Boundary(NamedTuple):
@@ -52,6 +52,12 @@ class _Boundary(NamedTuple):
         exact = self.slope * y.complement + ((1 - self.slope) - self.shift)
         cancels = (jnp.abs(self.slope) > 2) & (jnp.abs(y.complement) > 0.5)
         return Complemented(x, jnp.where(cancels, 1 - x, exact))
+
+    def blur(self, y: Complemented) -> Array:
+        """The share of a panel's length by which adding the shift rounds its nodes."""
+        length = jnp.maximum(*(jnp.abs(z[:, -1:] - z[:, :1]) for z in (y.value, y.complement)))
+        rounding = jnp.finfo(length.dtype).eps * jnp.abs(self.shift)
+        return lax.stop_gradient(jnp.where(self.shift == 0, 0, rounding / length))
 
     def y_at(self, x: Array) -> Array:
         """Infinite where it is never met, with the sign that a slope just over 0 would give."""
@@ -86,10 +92,7 @@ def _over_smooth(pair: Pair, boundary: _Boundary, live: Array, reversible: bool)
         cursor, total = state
         stop = jnp.where(stops > cursor.position, stops, axis.far).min(1, keepdims=True)
         panel = cursor.panel(axis, stop)
-        ends = jax.lax.stop_gradient(axis.point(panel.t[:, :: panels.COUNT - 1]).value)
-        shift = jnp.abs(jax.lax.stop_gradient(boundary.shift))
-        blur = jnp.where(shift > 0, jnp.finfo(ends.dtype).eps * shift / jnp.diff(ends), 0)
-        panel = panel._replace(blur=panel.blur + blur)
+        panel = panel._replace(blur=panel.blur + boundary.blur(axis.point(panel.t)))
 
         passed, behind = map(panel.even, axis.tails(y.smooth, panel.t))
         below, above = map(panel.even, axis.tails(x.smooth, panel.t, boundary.x_at))
@@ -119,5 +122,5 @@ def exceedance(pair: Pair, threshold: Array, reversible: bool) -> Array:
     total = jnp.where(values > column, masses, 0).sum(axis=1) + _over_points(pair, boundary)
     if Pieces.of(pair.y).smooth:
         total += _over_smooth(pair, boundary, ~bad, reversible)
-    total += jax.lax.stop_gradient(jnp.clip(total, 0, 1) - total)
+    total += lax.stop_gradient(jnp.clip(total, 0, 1) - total)
     return jnp.where(bad | (jnp.isnan(values) & (masses > 0)).any(axis=1), jnp.nan, total)
