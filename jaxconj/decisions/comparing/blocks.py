@@ -75,10 +75,8 @@ def pack(tests: Any, length: int) -> Packing:
     sizes = xp.searchsorted(ids, ids, side="right") - test_starts
     refused = sizes > MAX_ARMS
     if xp is np and refused.any():
-        raise InputError(
-            f"gives test {ids[sizes.argmax()]} {sizes.max():,} arms, over the limit of {MAX_ARMS:,}",
-            "tests",
-        )
+        problem = f"has {sizes.max():,} arms for the id {int(ids[sizes.argmax()])}"
+        raise InputError(f"{problem}, over the limit of {MAX_ARMS:,}", "tests")
     test_starts = xp.append(xp.where(refused, index, test_starts), count)
     starts = _block_starts(test_starts, length)
     sources = starts[:-1, None] + xp.arange(length)[None]

@@ -78,6 +78,12 @@ def _test_ids(tests: Numbers, shape: Shape) -> Any:
     return ids
 
 
+def _is_flag(value: object) -> bool:
+    if isinstance(value, np.generic | np.ndarray | Array):
+        return value.dtype == bool and not value.shape
+    return isinstance(value, bool)
+
+
 def compare(
     posterior: ScalarDistribution, tests: Numbers = None, *, larger_is_better: bool = True
 ) -> Comparison:
@@ -88,12 +94,12 @@ def compare(
     arms that tie on a point mass share the win. A test may have up to 1,000 arms.
     """
     check_scalar("posterior", posterior)
-    if not isinstance(larger_is_better, bool | np.bool_ | Array):
+    if not _is_flag(larger_is_better):
         raise InputError(f"is {larger_is_better!r}, but must be True or False", "larger_is_better")
     (posterior,), shape = together(posterior), posterior.batch_shape
     ids, dtype = _test_ids(tests, shape), jax.tree.leaves(posterior)[0].dtype
     if not ids.size:
         return Comparison(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
     packing = pack(ids, block_length(ids.size, BLOCK_LENGTHS, (posterior, ids)))
-    sign = 2 * jnp.asarray(larger_is_better, dtype).reshape(()) - 1
+    sign = 2 * jnp.asarray(larger_is_better, dtype) - 1
     return Comparison(*run(_compare, posterior, packing, sign))

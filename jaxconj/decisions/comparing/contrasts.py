@@ -76,7 +76,7 @@ def prob_greater(x: ScalarDistribution, y: ScalarDistribution, margin: Numbers =
         return threshold.value
     if normal := _normal_difference(first, second):
         return normal.sf(threshold.value)
-    plain = not any(map(is_traced, jax.tree.leaves(margin))) and not np.any(margin)
+    plain = not any(map(is_traced, jax.tree.leaves(margin))) and not np.asarray(margin).any()
     if plain and type(x) is type(y) and type(x) in LINES:
         arms = jax.tree.map(lambda *sides: jnp.stack(sides, axis=-1), first, second)
         return compare(arms).prob_best[..., 0]

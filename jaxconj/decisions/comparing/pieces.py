@@ -6,17 +6,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxconj.batch.checks import InputError
 from jaxconj.distributions.base import Domain, ScalarDistribution
 from jaxconj.distributions.combined.mixture import Mixture
+from jaxconj.distributions.combined.transformed import LogitScale, LogScale
+from jaxconj.distributions.combined.truncated import Truncated
 from jaxconj.distributions.continuous.beta import Beta
+from jaxconj.distributions.continuous.beta_prime import BetaPrime
 from jaxconj.distributions.continuous.gamma import Gamma
+from jaxconj.distributions.continuous.inverse_gamma import InverseGamma
 from jaxconj.distributions.continuous.normal import Normal
 from jaxconj.distributions.continuous.student_t import StudentT
 from jaxconj.distributions.integrated import Chart
-from jaxconj.distributions.combined.transformed import LogitScale, LogScale
-from jaxconj.distributions.combined.truncated import Truncated
-from jaxconj.distributions.continuous.beta_prime import BetaPrime
-from jaxconj.distributions.continuous.inverse_gamma import InverseGamma
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.numerical import NumericalPosterior
 
@@ -30,12 +31,14 @@ class Stack(NamedTuple):
 
 def check_scalar(name: str, posterior: Any) -> None:
     if not isinstance(posterior, ScalarDistribution) or posterior.event_shape:
-        raise TypeError(f"{name} must be a distribution of one number, not {posterior!r:.60}")
+        kind = type(posterior).__name__
+        raise InputError(f"must be a distribution of one number, not this {kind}", name)
     if isinstance(posterior, Mixture):
         for part in posterior._examples():
             check_scalar(name, part)
     elif posterior._is_discrete:
-        raise TypeError(f"{name} must not be a distribution of counts: {type(posterior).__name__}")
+        kind = type(posterior).__name__
+        raise InputError(f"must be a posterior, not a {kind} distribution of counts", name)
 
 
 def _stacks(posterior: Any) -> list[Stack]:
@@ -88,7 +91,10 @@ class Pieces(NamedTuple):
 
     @classmethod
     def of(cls, posterior: Any) -> "Pieces":
-        smooth, none = [], jnp.zeros((0, *posterior.batch_shape), jax.tree.leaves(posterior)[0].dtype)
+        smooth, none = (
+            [],
+            jnp.zeros((0, *posterior.batch_shape), jax.tree.leaves(posterior)[0].dtype),
+        )
         points, masses = [none], [none]
         for stack in _stacks(posterior):
             if isinstance(stack.parts, Point):
