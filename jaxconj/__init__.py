@@ -1,6 +1,8 @@
 """Conjugate Bayesian inference on millions of independent groups at once."""
 
 from jaxconj.batch.checks import InputError
+from jaxconj.decisions.comparing.compare import Comparison, compare
+from jaxconj.decisions.comparing.contrasts import difference_interval, prob_greater, ratio_interval
 from jaxconj.decisions.diagnose import Diagnosis, diagnose
 from jaxconj.decisions.model_choice import ModelChoice, choose_model
 from jaxconj.decisions.screen import Screening, screen
@@ -57,6 +59,7 @@ __all__ = [
     "BetaPrime",
     "Binomial",
     "BinomialData",
+    "Comparison",
     "Data",
     "Diagnosis",
     "Dirichlet",
@@ -100,8 +103,10 @@ __all__ = [
     "Truncated",
     "WaitingTimeData",
     "choose_model",
+    "compare",
     "conflict_prob",
     "diagnose",
+    "difference_interval",
     "effective_sample_size",
     "elicit",
     "fit",
@@ -109,6 +114,8 @@ __all__ = [
     "log_bayes_factor",
     "log_marginal",
     "predictive",
+    "prob_greater",
+    "ratio_interval",
     "robustify",
     "screen",
     "sensitivity",

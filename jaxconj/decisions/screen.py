@@ -17,6 +17,7 @@ from jaxconj.decisions.claims import Beyond, Claim, Outside, claim_of
 from jaxconj.decisions.learnt_posterior import Updated, learnt_posterior
 from jaxconj.decisions.q_values import q_values
 from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.bayes import _update, proper
