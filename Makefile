@@ -20,7 +20,7 @@ lint: $(VENV)/lint.installed
 	$(BIN)/mypy
 
 bench: $(VENV)/bench.installed
-	status=0; for name in binomial pairs scaling calibration; do \
+	status=0; for name in binomial pairs hierarchical comparing sampling scaling calibration; do \
 		$(BIN)/python benchmarks/$$name.py || status=1; echo; \
 	done; exit $$status
 

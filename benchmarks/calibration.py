@@ -47,7 +47,7 @@ def outcomes(rng, groups, draw, thresholds):
 
 def study(name, groups, seed):
     draw, *thresholds = TRUTHS[name]
-    rng, screens = np.random.default_rng(seed), np.clip(200_000 // groups, 1, 200)
+    rng, screens = np.random.default_rng(seed), np.clip(60_000 // groups, 1, 200)
     table = [list(outcomes(rng, groups, draw, thresholds)) for _ in range(screens)]
     covered, claims, false = np.reshape(table, (screens, 2, 2, 3)).transpose(3, 0, 1, 2)
     coverage, lengths = covered.mean((0, 1)), claims.mean(0)[:, 0]

@@ -3,6 +3,7 @@
 from jaxconj.batch.checks import InputError
 from jaxconj.decisions.comparing.compare import Comparison, compare
 from jaxconj.decisions.comparing.contrasts import difference_interval, prob_greater, ratio_interval
+from jaxconj.decisions.comparing.experiments import Experiments, compare_experiments
 from jaxconj.decisions.diagnose import Diagnosis, diagnose
 from jaxconj.decisions.model_choice import ModelChoice, choose_model
 from jaxconj.decisions.screen import Screening, screen
@@ -65,6 +66,7 @@ __all__ = [
     "Dirichlet",
     "DirichletMultinomial",
     "Distribution",
+    "Experiments",
     "Fit",
     "FitStatus",
     "Flat",
@@ -104,6 +106,7 @@ __all__ = [
     "WaitingTimeData",
     "choose_model",
     "compare",
+    "compare_experiments",
     "conflict_prob",
     "diagnose",
     "difference_interval",

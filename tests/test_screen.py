@@ -245,3 +245,11 @@ def test_upworthy_winners_realise_their_claimed_lift(shared, columns, x64):
         return np.mean(rates[winners] - np.bincount(tests, rates) / np.bincount(tests))
 
     assert lift(means) == pytest.approx(lift((k - first) / (n - half)), rel=0.1)
+
+
+def test_a_few_outliers_among_very_many_are_found(x64):
+    rng, rates = np.random.default_rng(0), np.full(500_000, 0.1)
+    rates[rng.choice(rates.size, 8)] = 0.2
+    data = jc.BinomialData(rng.binomial(2000, rates), 2000)
+    assert jc.fit(jc.Beta, data, components=None).components == 2
+    assert_array_equal(jc.screen(data, above=0.12).selected, rates > 0.12)

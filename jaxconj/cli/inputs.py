@@ -114,15 +114,15 @@ def _data_columns(args: argparse.Namespace) -> dict[str, str]:
     return names
 
 
-def _covariate(table: Table, term: str, thousands: str | None) -> np.ndarray:
+def _covariate(table: Table, term: str, thousands: str | None, data: jc.Data) -> np.ndarray:
     logged = re.fullmatch(r"\s*log\((.+)\)\s*", term, re.I)
     if not logged or table.has(term):
         return read_numbers(table, term, thousands)
     values = read_numbers(table, logged[1], thousands)
-    if (bad := values <= 0).any():
+    if (bad := (values <= 0) & (np.asarray(data._size) > 0)).any():
         row = int(bad.argmax())
         raise cell_error(logged[1], row, f"is {values[row]:g}, which has no logarithm")
-    return np.log(values)
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 def _read(args: argparse.Namespace, table: Table, names: dict[str, str]) -> Job:
@@ -143,7 +143,7 @@ def _read(args: argparse.Namespace, table: Table, names: dict[str, str]) -> Job:
     options = {key: given.get(key) for key in ("components", "grid", "truncation")}
     if args.covariate:
         options["covariates"] = np.column_stack(
-            [_covariate(table, x, args.thousands) for x in args.covariate]
+            [_covariate(table, x, args.thousands, data) for x in args.covariate]
         )
     if given.get("strata") is not None:
         options["strata"] = read_labels(table, args.strata)

@@ -38,12 +38,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         import duckdb
     except ModuleNotFoundError:
         _fail("the command needs DuckDB: install jaxconj with its cli extra")
-    from jaxconj.cli import fit, screen
+    from jaxconj.cli import compare, fit, screen
 
     parser = _Parser(prog="jaxconj", description="Conjugate Bayesian inference on many groups.")
     parser.add_argument("--version", action="version", version=version("jaxconj"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in screen, fit:
+    for command in screen, compare, fit:
         command.add_command(commands)
     args = parser.parse_args(argv)
     _configure_process()

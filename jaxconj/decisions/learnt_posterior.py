@@ -10,17 +10,24 @@ from jax import Array
 from jaxconj.batch.groups import Groups, run
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _update
-from jaxconj.priors.averaging import averaged_posterior, component_nodes, doubts, memberships
+from jaxconj.priors.averaging import (
+    DOUBTFUL,
+    averaged_posterior,
+    component_nodes,
+    doubts,
+    memberships,
+)
 from jaxconj.priors.fitting.frame import LEAST_SPREAD
 from jaxconj.priors.fitting.learn import FitStatus, Learnt, learn, prior_of
 from jaxconj.priors.fitting.model import Model
+from jaxconj.priors.fitting.objective import log_weights_of
 from jaxconj.priors.fitting.observations import Observations, in_groups, usable
 from jaxconj.priors.fitting.search import Search
 
-# The standard error of the log concentration past which one fitted prior is overconfident.
-DOUBTFUL = 0.05
 # Nats that a component may gain by leaving the threshold, and still be taken to sit on it.
 PINNED_LOSS = 6.0
+KEPT_WEIGHT = 0.7  # If a pinned component keeps less of its weight, others have taken its place.
+LEAST_PINNED = 0.01  # A lighter component may have too few groups in the sample to object.
 
 
 class Updated(NamedTuple):
@@ -37,10 +44,15 @@ def _on_threshold(groups: Groups[Observations], learnt: Learnt, threshold: Array
     xp, frame, point = groups.xp, learnt.frame, learnt.point
     search, index = Search(groups, frame, learnt.form).sample, np.arange(len(point))
     location = (frame.kind._link(threshold) - frame.origin) / frame.unit
-    nearest = index == xp.argmin(
-        xp.where(index < learnt.count, abs(point[:, 0] - location), np.inf)
+
+    def weights(point: Array) -> Array:
+        return xp.exp(xp.asarray(log_weights_of(point, learnt.count)))
+
+    common = weights(point) > LEAST_PINNED
+    nearest, narrowest = (
+        index == xp.argmin(xp.where(common, x, np.inf))
+        for x in (abs(point[:, 0] - location), point[:, -2])
     )
-    narrowest = index == xp.argmin(xp.where(index < learnt.count, point[:, -2], np.inf))
     column = np.arange(point.shape[1])
     pinned = xp.where(column == 0, location, LEAST_SPREAD).astype(point.dtype)[None]
     pins = (column == 0) | (column == column[-2])
@@ -48,7 +60,9 @@ def _on_threshold(groups: Groups[Observations], learnt: Learnt, threshold: Array
     def value(rows: Array) -> Array:
         held = rows[:, None] & pins[None]
         start = xp.where(held, pinned, point)
-        return search.climb(start, learnt.count, held, max_steps=8, enough=0.1).top.value
+        found = search.climb(start, learnt.count, held, max_steps=8, enough=0.1)
+        replaced = rows & (weights(found.point) < KEPT_WEIGHT * weights(point))
+        return xp.where(replaced.any(), -np.inf, found.top.value)
 
     def tested() -> Array:
         free, *tried = groups.each(value, xp.stack([nearest & False, nearest, narrowest]))

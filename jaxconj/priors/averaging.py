@@ -26,6 +26,8 @@ from jaxconj.priors.fitting.objective import einsum
 from jaxconj.priors.fitting.observations import Observations
 from jaxconj.priors.fitting.strata import integral
 
+# The standard error of the log concentration past which one fitted prior is overconfident.
+DOUBTFUL = 0.05
 NODES, MAX_ZOOMS, MAX_STEPS = 24, 6, 60
 REACH = 8.0  # Of the grid, in log concentration, past a vague prior and past all the data.
 NEGLIGIBLE = 14.0  # Nats under the peak.

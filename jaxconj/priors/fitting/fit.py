@@ -39,13 +39,13 @@ def _learn(kind: type[Groups[Any]], rows: Observations, model: Model) -> Learnt:
     return learn(usable(kind, rows), model)
 
 
-def _group_priors(kind: type[Groups[Any]], rows: Observations, learnt: Learnt) -> Distribution:
+def group_priors(kind: type[Groups[Any]], rows: Observations, learnt: Learnt) -> Distribution:
     return in_groups(kind, rows).map(prior_of, learnt, rows)
 
 
 def reported(learnt: Learnt, rows: Observations, unscaling: Array, shape: Shape) -> Fit:
     if rows.covariates or rows.strata is not None:
-        prior = run(_group_priors, rows, learnt)._reshape(shape)
+        prior = run(group_priors, rows, learnt)._reshape(shape)
     else:
         prior = prior_of(learnt)
     status, count = learnt.status, learnt.count

@@ -1,5 +1,6 @@
 """From a model and the groups to the best point, by the search that suits them."""
 
+import dataclasses
 from enum import IntEnum
 from typing import Any
 
@@ -53,6 +54,9 @@ class Learnt(Shared):
     status: Array
     curvature: Array | None
     known: Array | None
+
+    def at(self, point: Array) -> "Learnt":
+        return dataclasses.replace(self, point=point)
 
     def trimmed(self) -> "Learnt":
         """Without the unused rows, unless their number is traced."""
@@ -136,7 +140,9 @@ def _searched(search: Search, model: Model) -> Mixing:
         return search_strata(search)
     if model.method == "start":
         return search.finish(_from_start(search, model))
-    return search.finish(search.sample.grow(search.begin(model.slots), model.method == "choose"))
+    choose = model.method == "choose"
+    rough = search.sample.grow(search.begin(model.slots), choose)
+    return search.finish(search.with_outliers(rough) if choose else rough)
 
 
 def _with_exact_limit(search: Search, mixing: Mixing) -> Mixing:

@@ -6,6 +6,7 @@ follow from its components' by Louis's (1982) identity.
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -19,8 +20,10 @@ from jaxconj.priors.fitting.frame import Frame, Shared, coordinates_of, lifted
 from jaxconj.priors.fitting.observations import Observations
 from jaxconj.special.elementwise import width
 from jaxconj.special.log_sums import log_normalise, log_sum
+from jaxconj.special.logarithms import log1p
 
 DIFFERENCE = {32: 4e-3, 64: 1e-6}
+MOST_SURPRISE = 60.0  # Nats that one group may count for, so that float32 holds their exponential.
 TRUNCATIONS = ("component", "mixture")
 
 einsum = partial(jnp.einsum, precision="highest")
@@ -180,3 +183,25 @@ def total_slopes(rows: Observations, frame: Frame, point: Array) -> Array:
     scores = frame.scores(rows.data, coordinates_of(point[0], rows.covariates))
     totals = jnp.stack([rows.weighted(x).sum() for x in lifted(scores, rows.covariates)])
     return jnp.pad(totals, (0, point.size - len(totals)))
+
+
+@jax.jit
+def outlier_gains(
+    rows: Observations, frame: Frame, form: Form, point: Array, count: Array, shares: Array
+) -> Array:
+    """The total's gain from giving each share of the weight to the first unused row."""
+
+    def value(row: Array) -> Array:
+        return frame.log_marginal(rows.data, coordinates_of(row, rows.covariates))
+
+    log_weights, now = log_weights_of(point, count), jnp.full_like(rows.counted, -jnp.inf)
+    for index in range(form.spike_count):
+        spike = jax.tree.map(itemgetter((..., index)), form.spikes)
+        now = jnp.logaddexp(now, log_weights[index] + _log_marginal(spike, rows.data))
+
+    def add(index: Array, now: Array) -> Array:
+        return jnp.logaddexp(now, log_weights[index] + value(point[index]))
+
+    now = lax.fori_loop(form.spike_count, count, add, now)
+    excess = jnp.expm1(jnp.minimum(value(point[count]) - now, MOST_SURPRISE))
+    return lax.map(lambda share: rows.weighted(log1p(share * excess)).sum(), shares)

@@ -58,20 +58,23 @@ def _per_group(field: str, values: Any, shape: Shape) -> Any:
     return values.ravel()
 
 
-def _standardised(given: Numbers, shape: Shape, dtype: Any) -> tuple[list[Any], Any]:
-    """The columns, and the matrix that takes their coefficients to those of the given ones."""
+def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[list[Any], Any]:
+    """The columns, and the matrix that takes their coefficients to those of the given ones.
+
+    A group without data may lack a covariate, such as log(trials), and then gets its mean.
+    """
     table = numbers("covariates", given)
     table = table[..., None] if table.shape == shape else table
-    if table.shape[:-1] != shape or table.shape[-1] > MAX_COVARIATES:
-        wanted = f"the groups' shape, {shape}, and then at most {MAX_COVARIATES} columns"
+    if table.shape[:-1] != shape or not 0 < table.shape[-1] <= MAX_COVARIATES:
+        wanted = f"the groups' shape, {shape}, and then 1 to {MAX_COVARIATES} columns"
         raise InputError(f"has shape {table.shape}, but must have {wanted}", "covariates")
-    xp = namespace(table)
+    xp = namespace(table, *jax.tree.leaves(data))
     columns = xp.array(table.reshape(math.prod(shape), -1).T, float, order="C" if xp is np else "K")
-    if (
-        xp is jnp
-        or not FINITE.holds(np.array([columns.min(initial=0), columns.max(initial=0)])).all()
-    ):
-        require("covariates", table, FINITE.holds(table), FINITE.description)
+    if xp is jnp or not FINITE.holds(np.array([columns.min(), columns.max()])).all():
+        finite, empty = FINITE.holds(columns), (data._size == 0)[None]
+        require("covariates", table, (finite | empty).T.reshape(table.shape), FINITE.description)
+        columns = xp.where(finite, columns, xp.nan)
+        columns = xp.where(empty & ~finite, xp.nanmean(columns, 1, keepdims=True), columns)
     mean = xp.mean if xp is np else xp.nanmean
     centres = mean(columns, 1)
     columns -= centres[:, None]
@@ -82,6 +85,7 @@ def _standardised(given: Numbers, shape: Shape, dtype: Any) -> tuple[list[Any], 
     columns /= scales[:, None]
     slopes = xp.eye(len(scales), len(scales) + 1) / scales[:, None]
     intercept = xp.append(-centres / scales, 1)[None]
+    dtype = jax.tree.leaves(data)[0].dtype
     return list(columns.astype(dtype, copy=False)), xp.concatenate([intercept, slopes])
 
 
@@ -126,7 +130,7 @@ def observe(
     if not leaves[0].size or not (any(map(is_traced, [*leaves, weights])) or _any(data, weights)):
         raise InputError("no group has any data to learn a prior from")
     columns, unscaling = (
-        ([], np.ones((1, 1))) if covariates is None else _standardised(covariates, shape, dtype)
+        ([], np.ones((1, 1))) if covariates is None else _standardised(covariates, data, shape)
     )
     ids = None if strata is None else _numbered(strata, shape)
     return Observations(data, weights, tuple(columns), ids), unscaling.astype(dtype)

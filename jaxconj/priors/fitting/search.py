@@ -23,7 +23,14 @@ from jaxconj.priors.fitting.ascent import (
     unexplored,
 )
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame, total_log_marginal
-from jaxconj.priors.fitting.objective import Form, expansion, null_preference, total_slopes
+from jaxconj.priors.fitting.objective import (
+    Form,
+    expansion,
+    log_weights_of,
+    null_preference,
+    outlier_gains,
+    total_slopes,
+)
 from jaxconj.priors.fitting.observations import Observations
 
 SCAN_POINTS = 32
@@ -33,6 +40,8 @@ SECOND_GAIN, LATER_GAIN = 8.0, 4.0
 # Steps from each start when the data choose the number of components, and when it is given.
 TRIAL_STEPS, THOROUGH_STEPS = 6, 25
 ROUGH_GAIN = 0.05
+# How many outliers are looked for, and by how much their spread exceeds the widest component's.
+OUTLIERS, WIDER = np.array([2, 30, 400]), 4
 
 
 class Mixing(NamedTuple):
@@ -173,6 +182,35 @@ class Search(NamedTuple):
             return base
         start = base, xp.ones((), bool)
         return groups.loop(lambda state: state[1] & (state[0].used < slots), add, start)[0]
+
+    def with_outliers(self, rough: Mixing) -> Mixing:
+        """One more component, a wide one, if there are outliers that the sample missed."""
+        groups, xp, ((point, *_), used) = self.groups, self.groups.xp, rough
+        if groups.count <= 2 * CHUNK or self.form.truncation:
+            return rough
+        rows, columns = np.arange(len(point)), np.arange(point.shape[1])
+        moving = (rows >= self.form.spike_count) & (rows < used)
+        widest = point[xp.argmax(xp.where(moving, point[:, -2], -np.inf))]
+        row = xp.where(columns == columns[-2], widest + WIDER, widest)
+        point = xp.where((rows == used)[:, None], row[None], point)
+        shares = (OUTLIERS / groups.count).astype(point.dtype)
+
+        def tried() -> Mixing:
+            gains = groups.total_in_blocks(
+                outlier_gains, self.frame, self.form, point, used, shares
+            )
+            weight = (
+                xp.log(xp.asarray(shares)[xp.argmax(gains)])
+                + point[0, -1]
+                - log_weights_of(point, used)[0]
+            )
+            start = xp.where(
+                (rows == used)[:, None] & (columns == columns[-1])[None], xp.asarray(weight), point
+            )
+            wider = Mixing(rough.ascent._replace(point=start), used + 1)
+            return groups.select(gains.max() > SECOND_GAIN, wider, rough)
+
+        return groups.choose(used < len(point), tried, lambda: rough)
 
     def finish(self, rough: Mixing) -> Mixing:
         """From the sample's best point to that of all the groups."""
