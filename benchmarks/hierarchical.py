@@ -12,6 +12,7 @@ import numpyro
 import numpyro.distributions as npd
 from numpyro.diagnostics import effective_sample_size
 from scipy import optimize, special
+from scipy.cluster.vq import kmeans2
 from timing import Table, seconds
 
 import jaxconj as jc
@@ -56,7 +57,7 @@ def moments(rates):
 
 
 def scipy_mixture(k, n):
-    """One start, from the moments of each third of the well-measured groups."""
+    """One start, from k-means on the logits of well-measured groups."""
     k, f = k.astype(float), (n - k).astype(float)
 
     def objective(x):
@@ -75,8 +76,10 @@ def scipy_mixture(k, n):
         )
         return np.mean(top + np.log(totals)), np.r_[in_means, in_sizes, shares.mean(1) - weights]
 
-    thirds = np.array_split(np.sort((k / n)[n > np.median(n)]), 3)
-    return maximise(objective, np.r_[np.transpose([*map(moments, thirds)]).ravel(), 0, 0, 0], k, f)
+    rates = ((k + 0.5) / (n + 1))[n > np.median(n)][:30_000]
+    labels = kmeans2(special.logit(rates), special.logit(np.quantile(rates, [0.1, 0.7, 0.95])))[1]
+    parts = np.transpose([moments(rates[labels == label]) for label in range(3)])
+    return maximise(objective, np.append(parts, np.log(np.bincount(labels))), k, f)
 
 
 def scipy_regression(k, n, covariates):

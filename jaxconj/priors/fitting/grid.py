@@ -5,6 +5,7 @@ the weights' ratios of change, which an interior-point method maximises. A tenth
 group, shared among the components, keeps the weights positive and the maximum unique.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -21,8 +22,9 @@ from jaxconj.priors.fitting.observations import Observations
 from jaxconj.special.log_sums import log_sum
 
 IMAGINED = 0.1
-MAX_PASSES, INNER_STEPS = 200, 40
-TOLERANCE = 1e-6  # Nats a group.
+INNER_STEPS = 40
+# The nats a group that may remain, and the most passes.
+ROUGH, EXACT = (2e-4, 20), (1e-5, 200)
 
 
 def grid_rows(groups: Groups[Observations], frame: Frame, row: Array, size: int) -> Array:
@@ -61,7 +63,8 @@ class _Pass(NamedTuple):
 @jax.jit
 def _pass(rows: Observations, stack: Distribution, log_weights: Array) -> _Pass:
     leading = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), stack)
-    logs = lax.map(lambda part: _log_marginal(part, rows.data), leading) + log_weights[:, None]
+    logs = lax.map(lambda part: _log_marginal(part, rows.data), leading)
+    logs += log_weights.astype(logs.dtype)[:, None]
     top = logs.max(0)
     terms = lax.optimization_barrier(jnp.exp(logs - top[None]))
     totals = terms.sum(0)
@@ -106,35 +109,43 @@ class Weighting(NamedTuple):
     converged: Array
 
 
-def _climb(groups: Groups[Observations], stack: Distribution, log_weights: Array) -> Weighting:
-    xp, enough = groups.xp, TOLERANCE * groups.batch.counted.sum()
+class _Climb(NamedTuple):
+    best: Weighting
+    following: Array
+    passes: Array
+
+
+def _climb(
+    groups: Groups[Observations], stack: Any, log_weights: Array, tolerance: float, max_passes: int
+) -> _Climb:
+    xp, dtype, enough = groups.xp, log_weights.dtype, tolerance * groups.batch.counted.sum()
 
     def penalised(at: Weighting) -> Array:
         return at.value + IMAGINED * at.log_weights.mean()
 
-    def advance(state: tuple[Weighting, Array, Array]) -> tuple[Weighting, Array, Array]:
-        best, trial, passes = state
-        seen = groups.total_in_blocks(_pass, stack, trial)
+    def advance(climb: _Climb) -> _Climb:
+        best, trial, passes = climb
+        seen = jax.tree.map(lambda x: x.astype(dtype), groups.total_in_blocks(_pass, stack, trial))
         following, gain = map(xp.asarray, _step(trial, seen))
         here = Weighting(trial, seen.value, gain < enough)
-        better = penalised(here) >= penalised(best) - 8 * np.finfo(trial.dtype).eps * abs(
-            seen.value
-        )
-        halfway = xp.logaddexp(best.log_weights, trial) - np.log(2).astype(trial.dtype)
-        return *groups.select(better, (here, following), (best, halfway)), passes + 1
+        rounding = 8 * np.finfo(jax.tree.leaves(stack)[0].dtype).eps * abs(seen.value)
+        better = (penalised(here) >= penalised(best) - rounding) & xp.isfinite(gain)
+        halfway = xp.logaddexp(best.log_weights, trial) - math.log(2)
+        return _Climb(*groups.select(better, (here, following), (best, halfway)), passes + 1)
 
-    nowhere = Weighting(log_weights, xp.full((), -np.inf, log_weights.dtype), xp.zeros((), bool))
-    start = nowhere, log_weights, xp.zeros((), np.int32)
-    return groups.loop(lambda state: ~state[0].converged & (state[2] < MAX_PASSES), advance, start)[
-        0
-    ]
+    def unfinished(climb: _Climb) -> Array:
+        return ~climb.best.converged & (climb.passes < max_passes)
+
+    nowhere = Weighting(log_weights, xp.full((), -np.inf, dtype), xp.zeros((), bool))
+    return groups.loop(unfinished, advance, _Climb(nowhere, log_weights, xp.zeros((), np.int32)))
 
 
 def best_weights(groups: Groups[Observations], stack: Any) -> Weighting:
-    """Samples of growing size leave few passes over all the groups."""
+    """Samples of growing size, in float32, leave few exact passes over all the groups."""
     leaf = jax.tree.leaves(stack)[0]
     log_weights = groups.xp.full(leaf.shape[-1], -np.log(leaf.shape[-1]), leaf.dtype)
-    for size in CHUNK, 8 * CHUNK:
-        if groups.count > 2 * size:
-            log_weights = _climb(groups.sample(size), stack, log_weights).log_weights
-    return _climb(groups, stack, log_weights)
+    if groups.count > 2 * CHUNK:
+        rough = type(groups)(groups.batch._astype(np.dtype(np.float32)))
+        for stage in rough.sample(CHUNK), rough.sample(8 * CHUNK), rough:
+            log_weights = _climb(stage, stack._astype(np.float32), log_weights, *ROUGH).following
+    return _climb(groups, stack, log_weights, *EXACT).best

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxconj.batch.record import is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _log_marginal
 from jaxconj.priors.fitting.ascent import Quadratic
@@ -117,23 +119,10 @@ def _normaliser(point: Array, log_weights: Array, total: Array) -> Quadratic:
     )
 
 
+@jax.jit
 def log_weights_of(point: Array, count: Array | int) -> Array:
     """Rows from `count` on are not in use."""
     return log_normalise(jnp.where(jnp.arange(len(point)) < count, point[:, -1], -jnp.inf))
-
-
-def _by_component(
-    function: Callable[[list[Array]], _Terms], rows: Observations, point: Array, count: Array
-) -> _Terms:
-    def terms(row: Array) -> _Terms:
-        return function(coordinates_of(row, rows.covariates))
-
-    def add(index: Array, stack: _Terms) -> _Terms:
-        return jax.tree.map(lambda x, part: x.at[index].set(part), stack, terms(point[index]))
-
-    shapes = jax.eval_shape(terms, point[0])
-    blank = jax.tree.map(lambda x: jnp.zeros((len(point), *x.shape), x.dtype), shapes)
-    return lax.fori_loop(0, count, add, blank)
 
 
 def _with_spikes(terms: _Terms, form: Form, value: Callable[[Any], Array]) -> _Terms:
@@ -144,26 +133,63 @@ def _with_spikes(terms: _Terms, form: Form, value: Callable[[Any], Array]) -> _T
     return padded._replace(value=jnp.concatenate([values, terms.value]))
 
 
+def _outcomes(rows: Observations, form: Form) -> list[Any]:
+    """The data and, if zeros are truncated, the same groups with no events."""
+    return [rows.data, rows.data._without_events()] if form.truncation else [rows.data]
+
+
 @jax.jit
+def _component(rows: Observations, frame: Frame, form: Form, row: Array) -> list[_Terms]:
+    """For each outcome, a stack of this one component's terms."""
+    coordinates = coordinates_of(row, rows.covariates)
+    terms = [_terms(frame, data, coordinates) for data in _outcomes(rows, form)]
+    return jax.tree.map(lambda x: x[None], terms)
+
+
+@jax.jit
+def _combined(
+    rows: Observations, form: Form, point: Array, count: Array, stacks: list[list[_Terms]]
+) -> Quadratic:
+    joined = jax.tree.map(lambda *x: jnp.concatenate(x), *stacks)
+    terms, *zeros = (
+        _with_spikes(x, form, partial(_log_marginal, data=data))
+        for x, data in zip(joined, _outcomes(rows, form), strict=True)
+    )
+    present = point[: len(terms.value)]
+    log_weights, seen = (
+        log_weights_of(present, count),
+        [jax.vmap(_Terms.of_complement)(x) for x in zeros],
+    )
+    if form.truncation == "mixture":
+        total = _less(_mixed(rows, log_weights, terms), _mixed(rows, log_weights, seen[0]))
+    else:
+        total = _mixed(rows, log_weights, _less(terms, seen[0]) if seen else terms)
+        total = _less(total, _normaliser(present, log_weights, rows.counted.sum()))
+    return jax.tree.map(
+        lambda x: jnp.pad(x, [(0, point.size - present.size)] * x.ndim) if x.ndim else x, total
+    )
+
+
 def expansion(
     rows: Observations, frame: Frame, form: Form, point: Array, count: Array
 ) -> Quadratic:
     """The total log marginal about a point, of which `count` rows are in use."""
-    log_weights = log_weights_of(point, count)
+    component, spikes = partial(_component, rows, frame, form), form.spike_count
+    if not any(map(is_traced, jax.tree.leaves([rows, point, count]))):
+        # Unused rows then cost nothing, and every count shares the slowest compilation.
+        stacks = [component(row) for row in np.asarray(point)[spikes : int(count)]]
+        return _combined(rows, form, point, count, stacks)
 
-    def terms_of(data: Any) -> _Terms:
-        moving, used = point[form.spike_count :], count - form.spike_count
-        terms = _by_component(partial(_terms, frame, data), rows, moving, used)
-        return _with_spikes(terms, form, lambda spike: _log_marginal(spike, data))
+    def add(index: Array, stack: list[_Terms]) -> list[_Terms]:
+        return jax.tree.map(
+            lambda x, part: x.at[index].set(part[0]), stack, component(point[spikes + index])
+        )
 
-    terms = terms_of(rows.data)
-    if form.truncation:
-        seen = jax.vmap(_Terms.of_complement)(terms_of(rows.data._without_events()))
-        if form.truncation == "mixture":
-            return _less(_mixed(rows, log_weights, terms), _mixed(rows, log_weights, seen))
-        terms = _less(terms, seen)
-    total = _mixed(rows, log_weights, terms)
-    return _less(total, _normaliser(point, log_weights, rows.counted.sum()))
+    slots = len(point) - spikes
+    blank = jax.tree.map(
+        lambda x: jnp.zeros((slots, *x.shape[1:]), x.dtype), jax.eval_shape(component, point[0])
+    )
+    return _combined(rows, form, point, count, [lax.fori_loop(0, count - spikes, add, blank)])
 
 
 @jax.jit

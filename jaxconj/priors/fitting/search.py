@@ -39,7 +39,7 @@ SCAN_POINTS = 32
 SECOND_GAIN, LATER_GAIN = 8.0, 4.0
 # Steps from each start when the data choose the number of components, and when it is given.
 TRIAL_STEPS, THOROUGH_STEPS = 6, 25
-ROUGH_GAIN = 0.05
+ROUGH_GAIN = 1.5  # Nats that a start's remaining steps must promise between them.
 # How many outliers are looked for, and by how much their spread exceeds the widest component's.
 OUTLIERS, WIDER = np.array([2, 30, 400]), 4
 
@@ -199,14 +199,9 @@ class Search(NamedTuple):
             gains = groups.total_in_blocks(
                 outlier_gains, self.frame, self.form, point, used, shares
             )
-            weight = (
-                xp.log(xp.asarray(shares)[xp.argmax(gains)])
-                + point[0, -1]
-                - log_weights_of(point, used)[0]
-            )
-            start = xp.where(
-                (rows == used)[:, None] & (columns == columns[-1])[None], xp.asarray(weight), point
-            )
+            total = xp.log(xp.where(rows < used, xp.exp(point[:, -1]), 0).sum())
+            is_new_weight = (rows == used)[:, None] & (columns == columns[-1])[None]
+            start = xp.where(is_new_weight, total + xp.log(shares)[xp.argmax(gains)], point)
             wider = Mixing(rough.ascent._replace(point=start), used + 1)
             return groups.select(gains.max() > SECOND_GAIN, wider, rough)
 
