@@ -100,7 +100,7 @@ def test_a_spike_on_the_threshold_is_neither_above_nor_below(side):
 def full_bayes(k, n):
     """Each group's posterior mean and variance, by a fine grid over both hyperparameters."""
     mean = np.sin((np.arange(400)[:, None, None] + 0.5) * np.pi / 800) ** 2
-    size = ((np.arange(200)[:, None] + 0.5) / 200) ** -2 - 1
+    size = (((np.arange(200)[:, None] + 0.5) / 200) ** -2 - 1) / (4 * mean * (1 - mean))
     a, b = mean * size, (1 - mean) * size
     weights = stats.betabinom.pmf(k, n, a, b).prod(-1, keepdims=True)
     means, weights = (a + k) / (size + n), weights / weights.sum()

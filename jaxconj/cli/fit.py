@@ -26,7 +26,10 @@ def _full_bayes(job: inputs.Job) -> Iterator[str]:
         low, median, high = np.quantile(
             values, [0.025, 0.5, 0.975], weights=weights, method="inverted_cdf"
         )
-        yield f"           {name} about {median:.2g}, 95% from {low:.2g} to {high:.2g}"
+        # The nodes place these to about a tenth of the interval.
+        digits = 2 + int(np.log10(max(1, abs(median) / max(high - low, 1e-300))))
+        low, median, high = (f"{x:.{digits}g}" for x in (low, median, high))
+        yield f"           {name} about {median}, 95% from {low} to {high}"
 
 
 def run(args: argparse.Namespace) -> None:

@@ -15,8 +15,11 @@ from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.fittable import MeanData
 from jaxconj.likelihoods.reference import Jeffreys
+from jaxconj.priors.fitting.fit import Fit
+from jaxconj.priors.fitting.learn import FitStatus
 
 MOST_CHECKED, REPLICATES = 20_000, 99
+LEAST_JUDGED = 30  # Leaders; with fewer their standard error is too rough.
 SURE = 3.3  # Standard errors, which chance exceeds once in 1,000 times.
 # The least misfit, trend and relative overstatement that are worth a warning.
 MISFIT, TREND, OVERSTATED = 0.02, 0.03, 0.1
@@ -63,7 +66,8 @@ class Diagnosis:
                 f"and realise {realised:.3g} (se {se:.2g}) in the other"
             )
         changes = (f"{name} +{x.gained:,} -{x.lost:,}" for name, x in self.alternatives.items())
-        lines.append(f"Priors:    {', '.join(changes)}; {self.robust.sum():,} selected under all")
+        listed = ", ".join(changes) or "no other"
+        lines.append(f"Priors:    {listed}; {self.robust.sum():,} selected under all")
         return "\n".join([*lines, *(f"Warning:   {text}" for text in self.warnings)])
 
 
@@ -92,7 +96,7 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 def _split(data: MeanData, options: dict[str, Any], rng: np.random.Generator) -> Split | None:
     """An effect is a group's distance from its prior mean, on the side that is claimed."""
-    halves = data._halves(rng)
+    halves = None if data._is_extreme() else data._halves(rng)
     if (
         halves is None
         or (usable := np.asarray((halves[0]._size > 0) & (halves[1]._size > 0))).sum() < 2
@@ -123,13 +127,15 @@ def _rescaled(data: MeanData, factor: float, prior: Any) -> Distribution:
 
 
 def _other_lists(
-    data: MeanData, prior: Distribution, options: dict[str, Any]
+    data: MeanData, fit: Fit, options: dict[str, Any]
 ) -> Iterator[tuple[str, np.ndarray]]:
     claim = {key: x for key, x in options.items() if key in ("above", "below", "null", "fdr")}
     priors: dict[str, Any] = {
-        "wider": _rescaled(data, 0.5, prior),
-        "narrower": _rescaled(data, 2, prior),
+        "wider": _rescaled(data, 0.5, fit.prior),
+        "narrower": _rescaled(data, 2, fit.prior),
     }
+    if fit.status != FitStatus.CONVERGED and fit.components == 1:  # A limit is its own multiple.
+        priors.clear()
     if claim.get("null") is None:
         priors["Jeffreys"] = Jeffreys()
     for name, other in priors.items():
@@ -147,7 +153,11 @@ def _warnings(
     if abs(trend) > max(TREND, SURE / np.sqrt(count)):
         name, way = data._size_name, "rises" if trend > 0 else "falls"
         yield f"the mean {way} with {name}; add log({name}) as a covariate"
-    if split and split.claimed - split.realised > max(OVERSTATED * split.claimed, SURE * split.se):
+    if (
+        split
+        and split.groups >= LEAST_JUDGED
+        and split.claimed - split.realised > max(OVERSTATED * split.claimed, SURE * split.se)
+    ):
         yield "the leaders' effects are overstated; try covariates or strata"
 
 
@@ -163,7 +173,7 @@ def diagnose(data: Data, *, seed: int = 0, **options: Any) -> Diagnosis:
     trend, split = _correlation(ranks, np.log(sizes)), _split(data, options, rng)
     selected, lists = (
         np.asarray(result.selected),
-        dict(_other_lists(data, result.fit.prior, options)),
+        dict(_other_lists(data, result.fit, options)),
     )
     return Diagnosis(
         result,

@@ -95,6 +95,7 @@ def _conclude(
     claim: Claim,
     reading: _Reading,
     fdr: Array,
+    weights: Array | None,
 ) -> tuple[Any, ...]:
     xp, (posterior, prior, _) = kind.xp, updated
 
@@ -114,7 +115,7 @@ def _conclude(
     else:
         mean, lower, upper, error = summaries()
     has_data = xp.broadcast_to(data._size > 0, error.shape)
-    q_value = q_values(xp.asarray(error).ravel(), has_data.ravel()).reshape(error.shape)
+    q_value = q_values(xp.asarray(error).ravel(), has_data.ravel(), weights).reshape(error.shape)
     factor = (
         None
         if prior is None
@@ -123,7 +124,9 @@ def _conclude(
     return mean, lower, upper, error, q_value, q_value <= fdr, factor
 
 
-def _learnt(data: Any, claim: Claim, options: dict[str, Any]) -> tuple[Updated, Fit, Array | None]:
+def _learnt(
+    data: Any, claim: Claim, options: dict[str, Any]
+) -> tuple[Updated, Fit, Array | None, Array | None]:
     rows, unscaling = observe(data, options["weights"], options["covariates"], options["strata"])
     spike, threshold = None, None
     if isinstance(claim, Outside) and claim.is_point:
@@ -141,7 +144,7 @@ def _learnt(data: Any, claim: Claim, options: dict[str, Any]) -> tuple[Updated, 
     )
     posterior, prior, shape = updated.posterior, updated.prior, data.batch_shape
     shaped = Updated(posterior._reshape(shape), prior and prior._reshape(shape), updated.averaged)
-    return shaped, reported(learnt, rows, unscaling, shape), pinned
+    return shaped, reported(learnt, rows, unscaling, shape), pinned, rows.weights
 
 
 def _check_null(prior: Any, claim: Outside, reading: _Reading) -> None:
@@ -202,7 +205,7 @@ def screen(
 
     fit, pinned = None, None
     if prior is None:
-        updated, fit, pinned = _learnt(data, claim, options)
+        updated, fit, pinned, weights = _learnt(data, claim, options)
     else:
         before = None
         if isinstance(claim, Outside):
@@ -210,5 +213,5 @@ def screen(
             _check_null(before, claim, _Reading(level, None, type(data)))
         updated = Updated(run(_given, prior, data), before, jnp.zeros((), bool))
     reading = _Reading(level, pinned, type(data))
-    *columns, factor = run(_conclude, data, updated, claim, reading, fdr.value)
+    *columns, factor = run(_conclude, data, updated, claim, reading, fdr.value, weights)
     return Screening(updated.posterior, *columns, updated.averaged, fit, factor)  # type: ignore[call-arg]

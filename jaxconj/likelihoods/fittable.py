@@ -23,6 +23,7 @@ class FittableData(Data):
     """
 
     _concentrations: ClassVar[int] = 1
+    _is_linear: ClassVar[bool] = False  # Whether the link is the identity.
 
     _prior_at: ClassVar[Callable[..., Distribution]]  # A static method, of the hyperparameters.
 
@@ -51,6 +52,13 @@ class FittableData(Data):
     def _is_extreme(self) -> Array:
         """Whether every group is likeliest at an end of the parameter's range."""
         return namespace(self._size).zeros((), bool)
+
+    def _check_learnable(self) -> None:
+        """Refuse host data that cannot identify a prior."""
+
+    def _admits_mixtures(self) -> Array:
+        """Whether no component can make the likelihood infinite by shrinking onto some groups."""
+        return namespace(self._size).ones((), bool)
 
     def _is_unpooled(self) -> Array:
         """Whether the whole batch is likeliest as the concentration goes to 0."""
@@ -86,6 +94,15 @@ class MeanData(FittableData):
     def _log_location_prior(location: Array) -> Array:
         """A vague log density, measured from the origin in units."""
         return 0 * location
+
+    @staticmethod
+    def _log_vague(location: Array) -> Array:
+        """The log factor on a vague prior's concentration at a location, measured likewise."""
+        return 0 * location
+
+    def _cautious(self, weights: Array, *hyperparameters: Array) -> Sequence[Array]:
+        """Fitted hyperparameters, allowing for doubt about those between the first and last."""
+        return hyperparameters
 
     @staticmethod
     def _mean_of(distribution: Any) -> ScalarDistribution:

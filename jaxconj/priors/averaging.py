@@ -1,8 +1,8 @@
 """Posteriors that allow for doubt about the learnt prior itself.
 
 Each component's concentration is integrated on a grid that zooms in on its posterior. Its prior
-makes (1 + concentration / vague)**-0.5 uniform; for a beta, that is the groups' spread as a share
-of the most there could be. Given it, the location and the covariates' slopes are integrated by
+makes (1 + concentration / vague)**-0.5 uniform; that is the groups' spread as a share of
+about the most there could be. Given it, the location and the covariates' slopes are integrated by
 Laplace's method. A mixture's groups keep the shares in its components that the fit gave them.
 """
 
@@ -16,7 +16,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.groups import Groups
-from jaxconj.batch.record import namespace
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.likelihoods.bayes import _update
@@ -42,9 +41,10 @@ class Nodes(Shared):
     covariances: Array
 
 
-def log_concentration_prior(logs: Array) -> Array:
-    """The log density of log(concentration / vague)."""
-    return logs - 1.5 * namespace(logs).logaddexp(0, logs)
+def log_hyperprior(kind: Any, location: Array, log: Array) -> Array:
+    """The log density of a location in a frame's units, and of log(concentration / its vague)."""
+    log -= kind._log_vague(location)
+    return kind._log_location_prior(location) + log - 1.5 * jnp.logaddexp(0, log)
 
 
 def doubts(xp: Any, learnt: Learnt, slopes: int) -> Array:
@@ -70,6 +70,9 @@ def _linear_sums(rows: Observations, frame: Frame, table: Array) -> tuple[Array,
     design = _design(rows)
 
     def sums(row: Array) -> tuple[Array, Array]:
+        if rows.strata is not None:
+            found = integral(rows, frame, row)
+            return found.slope[len(rows.covariates)][None], found.steepness[None, None]
         scores = frame.quasi_score(rows.data, coordinates_of(row, rows.covariates))
         score, steepness = map(rows.weighted, scores)
         if not rows.covariates:
@@ -81,27 +84,30 @@ def _linear_sums(rows: Observations, frame: Frame, table: Array) -> tuple[Array,
     return lax.map(sums, table)
 
 
-@jax.jit
-def _newton(frame: Frame, table: Array, scores: Array, steepness: Array) -> tuple[Array, ...]:
+@jax.jit(static_argnums=1)
+def _newton(
+    frame: Frame, slopes: int, table: Array, scores: Array, steepness: Array
+) -> tuple[Array, ...]:
     """A step at each node, its length in deviations, the covariance and Laplace's log factor."""
-    size = scores.shape[1]
+    part = slice(slopes + 1 - scores.shape[1], slopes + 1)
 
-    def log_prior(linear: Array) -> Array:
-        slopes = SLOPE_PRECISION * (linear[:-1] ** 2).sum() / 2
-        return frame.kind._log_location_prior(linear[-1]) - slopes
+    def at(row: Array, stride: Array, score: Array, steep: Array) -> tuple[Array, ...]:
+        def log_prior(linear: Array) -> Array:
+            log = jnp.log(frame.largest / frame.vague) - jnp.log(jnp.expm1(row[-2]))
+            ridge = SLOPE_PRECISION * (linear[:-1] ** 2).sum() / 2
+            return log_hyperprior(frame.kind, linear[-1], log) - ridge
 
-    def at(row: Array, score: Array, steep: Array) -> tuple[Array, ...]:
-        prior, pull = jax.value_and_grad(log_prior)(row[:size])
-        precision = steep - jax.hessian(log_prior)(row[:size])
-        values, vectors = jnp.linalg.eigh(precision)
+        prior, pull = jax.value_and_grad(log_prior)(row[part])
+        bends = jnp.maximum(-jnp.diagonal(jax.hessian(log_prior)(row[part])), 0)
+        values, vectors = jnp.linalg.eigh(steep + jnp.diag(bends))
         values = jnp.maximum(values, 1e-6 * values.max() + 1e-20)
         covariance = einsum("ac,bc->ab", vectors / values[None], vectors)
         move = einsum("ab,b->a", covariance, score + pull)
         length = jnp.sqrt((move * (score + pull)).sum())
-        move /= jnp.maximum(1, abs(move).max())
-        return row.at[:size].add(move), length, covariance, prior - jnp.log(values).sum() / 2
+        move /= jnp.maximum(1, abs(move).max() / stride[slopes])
+        return row.at[part].add(move), length, covariance, prior - jnp.log(values).sum() / 2
 
-    return jax.vmap(at)(table, scores, steepness)
+    return jax.vmap(at)(table, frame.strides(slopes, table), scores, steepness)
 
 
 @jax.jit
@@ -118,17 +124,22 @@ class _Centred(NamedTuple):
     log_factors: Array
 
 
+def _no_covariances(groups: Groups[Observations], table: Array) -> Array:
+    """The linear part is the slopes and the location or, with strata, their centre alone."""
+    size = 1 + len(groups.batch.covariates) * (groups.batch.strata is None)
+    return groups.xp.zeros((len(table), size, size), table.dtype)
+
+
 def _centre(groups: Groups[Observations], frame: Frame, table: Array, steps: int) -> _Centred:
-    """Each node's linear part at its mode. Strata's means are centred as they are integrated."""
-    xp, size = groups.xp, len(groups.batch.covariates) + 1
-    zeros = xp.zeros_like(table[:, 0])
-    start = _Centred(table, zeros + 1, xp.zeros((len(table), size, size), table.dtype), zeros)
-    if groups.batch.strata is not None:
-        return start
+    """Each node's linear part at its mode."""
+    xp, slopes, zeros = groups.xp, len(groups.batch.covariates), groups.xp.zeros_like(table[:, 0])
+    start = _Centred(table, zeros + 1, _no_covariances(groups, table), zeros)
 
     def step(state: tuple[_Centred, int]) -> tuple[_Centred, int]:
         sums = groups.total(_linear_sums, frame, state[0].table)
-        return _Centred(*map(xp.asarray, _newton(frame, state[0].table, *sums))), state[1] + 1
+        return _Centred(*map(xp.asarray, _newton(frame, slopes, state[0].table, *sums))), state[
+            1
+        ] + 1
 
     return groups.loop(
         lambda state: (state[0].lengths > 0.1).any() & (state[1] < steps), step, (start, 0)
@@ -158,7 +169,7 @@ def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
         )
         table, _, covariances, factors = _centre(groups, frame, table, MAX_STEPS)
         values = groups.total(_values, frame, table)
-        values = values - values.max() + factors + log_concentration_prior(logs)
+        values = values - values.max() + factors
         weights = xp.exp(values - values.max())
         kept, step = weights > math.exp(-NEGLIGIBLE), logs[1] - logs[0]
         low, high = xp.where(kept, logs, high).min() - step, xp.where(kept, logs, low).max() + step
@@ -171,11 +182,10 @@ def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
         )
 
     most = xp.log1p((rows.counted * rows.data._strength).sum() / frame.vague) + REACH
-    size = len(rows.covariates) + 1
-    blank = Nodes(
-        xp.asarray(fractions), xp.tile(row, (NODES, 1)), xp.zeros((NODES, size, size), row.dtype)
-    )
-    start = 0, xp.full_like(most, -REACH), most, xp.zeros((), bool), blank
+    least = xp.clip(xp.log(frame.largest / frame.vague) - row[-2] - REACH / 2, -3 * REACH, -REACH)
+    table = xp.tile(row, (NODES, 1))
+    blank = Nodes(xp.asarray(fractions), table, _no_covariances(groups, table))
+    start = 0, least, most, xp.zeros((), bool), blank
     return groups.loop(lambda state: (state[0] < MAX_ZOOMS) & ~state[3], zoom, start)[-1]
 
 
@@ -197,6 +207,11 @@ def component_nodes(
         if shares is not None:
             weights = rows.counted * xp.exp(shares[:, index])
             own = type(groups)(rows.with_weights(xp.where(weights > 0, weights, 0)), groups.chunk)
+        slopes = len(rows.covariates)
+        cautious = rows.data._cautious(
+            own.batch.counted, *frame.hyperparameters(list(row[slopes:-1]))
+        )
+        row = xp.concatenate([row[: slopes + 1], frame.coordinates(cautious)[1:], row[-1:]])
         return groups.choose(
             in_doubt, lambda: _zoomed(own, frame, row), lambda: _settled(own, frame, row)
         )
@@ -208,7 +223,10 @@ def component_nodes(
 def _averaged(rows: Observations, data: Any, frame: Frame, nodes: Nodes) -> Distribution:
     first, *rest = coordinates_of(nodes.rows.T[..., None], [x[None] for x in rows.covariates])
     if rows.strata is not None:
-        first, variances = lax.map(lambda row: integral(rows.cleaned(), frame, row)[2:], nodes.rows)
+        first, variances = lax.map(
+            lambda row: integral(rows.cleaned(), frame, row)[2:4], nodes.rows
+        )
+        variances += nodes.covariances[:, 0] * (variances * jnp.exp(-2 * nodes.rows[:, -1:])) ** 2
     elif rows.covariates:
         design = _design(rows)
         variances = lax.map(

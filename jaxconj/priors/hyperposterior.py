@@ -22,7 +22,7 @@ from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.bayes import _update
 from jaxconj.likelihoods.fittable import MeanData
-from jaxconj.priors.averaging import log_concentration_prior
+from jaxconj.priors.averaging import log_hyperprior
 from jaxconj.priors.fitting.frame import Frame, Shared
 from jaxconj.priors.fitting.model import check_family
 from jaxconj.priors.fitting.observations import Observations, observe, usable
@@ -115,7 +115,7 @@ class _Problem(NamedTuple):
 
     def log_prior(self, location: Array, log: Array) -> Array:
         if self.hyperprior is None:
-            return self.frame.kind._log_location_prior(location) + log_concentration_prior(log)
+            return log_hyperprior(self.frame.kind, location, log)
         fields = jax.jacfwd(lambda x: jnp.stack(jax.tree.leaves(self.prior(*x))))
         jacobian = fields(jnp.stack([location, log]))
         sizes = lax.stop_gradient(abs(jacobian).max(1))
@@ -164,7 +164,7 @@ def _rule(problem: _Problem, centre: Array, scale: Array, last: _Rule) -> _Rule:
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         moves, deviations = problem.each(problem.newton, state[0], logs)
         return (
-            state[0] + moves.clip(-1.5, 1.5),
+            state[0] + (moves if problem.frame.kind._is_linear else moves.clip(-1.5, 1.5)),
             deviations,
             (abs(moves) / deviations).max(),
             state[3] + 1,

@@ -1,5 +1,6 @@
 """Binomial counts, with a beta prior on the rate."""
 
+import math
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -139,6 +140,11 @@ class BinomialData(CountData):
     @staticmethod
     def _log_location_prior(location: Array) -> Array:
         return location / 2 - jnp.logaddexp(0, location)  # Jeffreys'.
+
+    @staticmethod
+    def _log_vague(location: Array) -> Array:
+        # At a rare mean, a small alpha + beta would put nearly every rate at 0.
+        return 2 * jnp.logaddexp(location / 2, -location / 2) - math.log(4)
 
     def _halves(self, rng: np.random.Generator) -> tuple[Self, Self]:
         k, f = (np.asarray(x).astype(np.int64) for x in self._values())

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxconj.batch.checks import Numbers
+from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.record import Shape, namespace
 from jaxconj.batch.rows import Rows
@@ -31,6 +31,7 @@ class _Moments(MeanData):
     mean: Array
     sum_sq_dev: Array
 
+    _is_linear = True
     _size_name = "count"
     _families = (NormalGamma,)
     _parameter = FINITE.vectors
@@ -127,6 +128,22 @@ class _Moments(MeanData):
         errors = namespace(self.count).sqrt(self.sum_sq_dev) / self.count
         return *typical_scales(self.mean, errors, self.count > 0), 1
 
+    def _check_learnable(self) -> None:
+        if not (self.sum_sq_dev > 0).any():
+            raise InputError("no group has two different values, so the variance cannot be learnt")
+
+    def _admits_mixtures(self) -> Array:
+        return ~((self.count > 1) & (self.sum_sq_dev == 0)).any()
+
+    def _cautious(self, weights: Array, *hyperparameters: Array) -> tuple[Array, ...]:
+        """The precision's prior widens by the errors of its level and of its spread."""
+        xp, (loc, log_precision, shape, strength) = namespace(weights), hyperparameters
+        groups, freedom = weights.sum(), (weights * xp.maximum(self.count - 1, 0)).sum()
+        others = xp.maximum(freedom - freedom / groups, 0.02)
+        doubt = (2 + xp.sqrt(2 * groups)) / others
+        unbiased = log_precision - xp.log1p(1 / xp.maximum(freedom + groups - 1, 1))
+        return loc, unbiased, 1 / (1 / shape + doubt), strength
+
     def _quasi_score(self, prior: NormalGamma) -> tuple[Array, Array]:
         after = self._update(prior)
         steepness = after.shape / after.rate * self.count * (prior.strength / after.strength)
@@ -139,7 +156,12 @@ class _Moments(MeanData):
         loc, shape, rate = ((weights * x).sum(0) for x in (after.loc, after.shape, after.rate))
         doubt = (priors.strength / after.strength) ** 2 * variances + (after.loc - loc[None]) ** 2
         square = (weights * (after.rate / after.shape / after.strength + doubt)).sum(0)
-        return NormalGamma._unchecked(loc, rate / shape / square, shape, rate)
+        # Learning the location from a group costs it up to a degree of freedom.
+        leverage = (
+            weights * variances * self._broadcast((1, *self.batch_shape))._quasi_score(priors)[1]
+        ).sum(0)
+        kept = jnp.maximum(shape - leverage / 2, 0.51)
+        return NormalGamma._unchecked(loc, rate / shape / square, kept, rate)
 
     @staticmethod
     def _concentration_at(deviation: Array, *others: Array) -> Array:

@@ -42,6 +42,7 @@ class NormalMeanData(MeanData):
     estimate: Array
     inverse_se: Array
 
+    _is_linear = True
     _size_name = "1 / se"
     _families = (Normal,)
     _parameter = FINITE

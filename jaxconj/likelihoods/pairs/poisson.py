@@ -122,7 +122,7 @@ class PoissonData(CountData):
     @staticmethod
     def _log_location_prior(location: Array) -> Array:
         # Jeffreys', made proper far above the pooled rate.
-        return location / 2 - jnp.logaddexp(3, location)
+        return location / 2 - 2 * jnp.logaddexp(3, location)
 
     def _halves(self, rng: np.random.Generator) -> tuple[Self, Self]:
         count, half = np.asarray(self.count).astype(np.int64), np.asarray(self.exposure) / 2

@@ -31,10 +31,11 @@ class Ascent(NamedTuple):
 
 
 class Region(NamedTuple):
-    """Which of a point's numbers may move, and the least that each may be."""
+    """Which of a point's numbers may move, the least that each may be, and its unit of step."""
 
     free: Any
     least: Any
+    strides: Callable[[Array], Array]
 
 
 class _Step(NamedTuple):
@@ -50,14 +51,15 @@ def _best_step(xp: Any, point: Array, here: Quadratic, region: Region, radius: A
     free = region.free.ravel() & ((room < 0) | (here.slope > 0))
     slope = xp.where(free, here.slope, 0)
     curvature = xp.where(free[:, None] & free[None], here.curvature, 0)
-    scale = abs(xp.diagonal(curvature)) + abs(slope) / radius
+    strides = region.strides(point).ravel()
+    scale = abs(xp.diagonal(curvature)) + abs(slope) / (radius * strides)
     scale = xp.where(scale > 1e-30, scale, xp.inf) ** -0.5
     values, vectors = xp.linalg.eigh(scale[:, None] * curvature * scale[None])
     damped = abs(values)[None] + DAMPINGS.astype(point.dtype)[:, None]
     moves = ((scale * slope) @ vectors)[None] / damped @ vectors.T * scale[None]
     moves = xp.where(free[None], xp.maximum(moves, room[None]), 0)
     gains = moves @ slope - (moves @ curvature * moves).sum(1) / 2
-    lengths = abs(moves).max(1)
+    lengths = abs(moves / strides[None]).max(1)
     best = xp.argmax(xp.where(lengths <= radius, gains, -xp.inf))
     whole = lengths[0] <= xp.minimum(radius, 2 * lengths[best])
     return _Step(moves[best].reshape(point.shape), gains[best], lengths[best], whole)
@@ -121,18 +123,22 @@ def ascend(
 
 
 def polish(
-    groups: Groups[Any], slopes: Callable[[Array], Array], near: Ascent, region: Region
+    groups: Groups[Any],
+    evaluate: Callable[[Array], tuple[Array, Array]],
+    near: Ascent,
+    region: Region,
 ) -> Ascent:
     """Newton's steps with a curvature that is given, for as long as they shrink fast."""
     xp, tolerance = groups.xp, CHORD_TOLERANCE[np.finfo(near.point.dtype).bits]
 
     def advance(state: tuple[Ascent, Array, Array]) -> tuple[Ascent, Array, Array]:
         (point, top, _), last, steps = state
-        top = top._replace(slope=slopes(point))
+        top = Quadratic(*evaluate(point), top.curvature)
         step = _best_step(xp, point, top, region, 1)
         shrinking = step.whole & ((step.length < last / 5) | (step.length < tolerance))
         converged = shrinking & (steps > 0) & (step.length**2 <= tolerance * last)
         moved = xp.where(shrinking, xp.maximum(point + step.move, region.least), point)
+        top = top._replace(value=top.value + step.gain)
         return Ascent(moved, top, converged), xp.where(shrinking, step.length, -1), steps + 1
 
     start: Any = near._replace(converged=xp.zeros((), bool)), xp.ones_like(near.top.value), 0

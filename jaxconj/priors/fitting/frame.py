@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.groups import SHORT_CHUNKS, Groups
@@ -61,6 +62,16 @@ class Frame(Shared):
         xp, count = namespace(first, self.largest), self.kind._concentrations
         spreads = [xp.log1p(self.largest / x) for x in rest[-count:]]
         return xp.stack([(first - self.origin) / self.unit, *rest[:-count], *spreads], -1)
+
+    def strides(self, slopes: int, point: Array) -> Array:
+        """A bold step in each number: 1, but the prior's width for a mean with no link."""
+        xp = namespace(point, self.unit)
+        if not self.kind._is_linear:
+            return xp.ones_like(point)
+        *others, concentration = self.hyperparameters(list(point.T[slopes:-1]))
+        widths = xp.sqrt(self.kind._concentration_at(self.unit, *others) / concentration)
+        is_linear = np.arange(point.shape[1]) <= slopes
+        return xp.where(is_linear[None] & (widths > 1)[:, None], widths[:, None], 1)
 
     def prior(self, coordinates: Sequence[Array]) -> Any:
         return self.kind._prior_at(*self.hyperparameters(coordinates))

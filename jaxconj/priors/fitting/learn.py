@@ -22,6 +22,7 @@ from jaxconj.priors.fitting.frame import (
     total_log_marginal,
 )
 from jaxconj.priors.fitting.grid import best_weights, grid_rows
+from jaxconj.priors.fitting.growth import grown
 from jaxconj.priors.fitting.model import Model
 from jaxconj.priors.fitting.objective import Form, log_weights_of, null_preference
 from jaxconj.priors.fitting.observations import Observations
@@ -30,6 +31,8 @@ from jaxconj.priors.fitting.strata import integral, search_strata
 
 # Concentrations that stand for the two limits; the second is per unit of the strongest group.
 UNPOOLED, POOLED = 1e-9, 1e12
+MOST_SPREAD = 60  # Past this a climb is running up an unbounded likelihood.
+LEAST_SHAPE = 2e-3
 LEAST_MEMBERS = 0.01  # A component with fewer groups than this has vanished.
 
 
@@ -140,9 +143,7 @@ def _searched(search: Search, model: Model) -> Mixing:
         return search_strata(search)
     if model.method == "start":
         return search.finish(_from_start(search, model))
-    choose = model.method == "choose"
-    rough = search.sample.grow(search.begin(model.slots), choose)
-    return search.finish(search.with_outliers(rough) if choose else rough)
+    return search.finish(grown(search, model.slots, model.method == "choose"))
 
 
 def _with_exact_limit(search: Search, mixing: Mixing) -> Mixing:
@@ -159,6 +160,13 @@ def _with_exact_limit(search: Search, mixing: Mixing) -> Mixing:
     pooled = (ascent.point[0, -2] < 2 * LEAST_SPREAD) & ascent.converged
     at_limit = (count == 1) & (pooled | rows.data._is_extreme())
     return Mixing(groups.choose(at_limit, limit, lambda: ascent), count)
+
+
+def _is_unseen(search: Search, point: Array) -> Array:
+    """Whether each row nears a truncated prior's limit, where nearly every count is 0."""
+    frame, slopes = search.frame, len(search.groups.batch.covariates)
+    *others, concentration = frame.hyperparameters(list(point.T[slopes:-1]))
+    return concentration < LEAST_SHAPE * frame.kind._concentration_at(frame.unit, *others)
 
 
 def _in_order(search: Search, mixing: Mixing) -> Array:
@@ -184,9 +192,12 @@ def learn(groups: Groups[Observations], model: Model) -> Learnt:
     if form.null_groups:
         value = value - xp.asarray(null_preference(form, point, count).value)
 
-    free, least = search.region(point, count)
+    free, least, _ = search.region(point, count)
     is_weight = np.arange(point.shape[1]) == point.shape[1] - 1
     stuck = (least > 0) & ((point < 2 * LEAST_SPREAD) | rows.data._is_extreme())
+    if form.truncation:
+        stuck |= _is_unseen(search, point)[:, None] & ~is_weight[None]
+    converged &= ~(free & (least > 0) & ~stuck & (point > MOST_SPREAD)).any()
     if model.method == "strata":
         free = free | is_weight[None]
     at_limit = (stuck & free).any()

@@ -50,7 +50,7 @@ class _Terms(NamedTuple):
 
     value: Array
     slopes: Array
-    hessian: Array
+    hessian: Any  # None if no curvature is wanted.
 
     def of_complement(self) -> "_Terms":
         """The terms of one minus the probability."""
@@ -61,15 +61,18 @@ class _Terms(NamedTuple):
         return _Terms(jnp.where(possible, jnp.log(-jnp.expm1(self.value)), 0), -slopes, -hessian)
 
 
-def _terms(frame: Frame, data: Any, coordinates: list[Array]) -> _Terms:
+def _terms(frame: Frame, data: Any, coordinates: list[Array], curved: bool) -> _Terms:
     count, dtype = len(coordinates), frame.unit.dtype
-    rounding = 256 * jnp.finfo(dtype).eps * abs(frame.origin) / frame.unit
+    rounding = 256 * jnp.finfo(dtype).eps * abs(frame.origin / frame.unit + coordinates[0]).max()
     steps = jnp.full(count, DIFFERENCE[width(frame.unit)], dtype).at[0].max(rounding)
 
     def scores(shifts: Array) -> Array:
         moved = [x + shift for x, shift in zip(coordinates, shifts, strict=True)]
         return jnp.stack(frame.scores(data, moved))
 
+    if not curved:
+        slopes = jnp.stack(frame.scores(data, coordinates))
+        return _Terms(frame.log_marginal(data, coordinates), slopes, None)
     table = lax.map(scores, jnp.eye(count + 1, count, -1, dtype) * steps[None])
     changes = (table[1:] - table[:1]) / steps[:, None, None]
     # A spread's score is far from linear in a location, so differences go along the later one.
@@ -89,6 +92,11 @@ def _mixed(rows: Observations, log_weights: Array, terms: _Terms) -> Quadratic:
         [*lifted(list(terms.slopes.swapaxes(0, 1)), columns), jnp.ones_like(logs)], 1
     )
 
+    pulls = weighted[:, None] * slopes
+    value, slope = (weights * values).sum(), pulls.sum(-1).ravel()
+    if terms.hessian is None:
+        return Quadratic(value, slope, jnp.zeros((len(slope), len(slope)), slope.dtype))
+
     own = einsum("kn,kabn->kab", weighted, terms.hessian)
     if columns:
         table, first = jnp.concatenate(columns), weighted[:, None] * terms.hessian[:, 0]
@@ -97,14 +105,12 @@ def _mixed(rows: Observations, log_weights: Array, terms: _Terms) -> Quadratic:
         own = jnp.block([[corner, side], [side.swapaxes(1, 2), own]])
     own = jnp.pad(own, [(0, 0), (0, 1), (0, 1)])
 
-    pulls = weighted[:, None] * slopes
     if len(logs) > 1:
         own += einsum("kan,kbn->kab", pulls * (1 - shares)[:, None], slopes)
     alike = jnp.eye(len(logs), dtype=bool)[:, None, :, None]
     across = einsum("kan,lbn->kalb", pulls, shares[:, None] * slopes) if len(logs) > 1 else 0
     curvature = jnp.where(alike, -own[:, :, None], across)
-    slope = pulls.sum(-1).ravel()
-    return Quadratic((weights * values).sum(), slope, curvature.reshape(len(slope), -1))
+    return Quadratic(value, slope, curvature.reshape(len(slope), -1))
 
 
 def _less(first: Any, second: Any) -> Any:
@@ -138,11 +144,13 @@ def _outcomes(rows: Observations, form: Form) -> list[Any]:
     return [rows.data, rows.data._without_events()] if form.truncation else [rows.data]
 
 
-@jax.jit
-def _component(rows: Observations, frame: Frame, form: Form, row: Array) -> list[_Terms]:
+@jax.jit(static_argnames="curved")
+def _component(
+    rows: Observations, frame: Frame, form: Form, row: Array, curved: bool
+) -> list[_Terms]:
     """For each outcome, a stack of this one component's terms."""
     coordinates = coordinates_of(row, rows.covariates)
-    terms = [_terms(frame, data, coordinates) for data in _outcomes(rows, form)]
+    terms = [_terms(frame, data, coordinates, curved) for data in _outcomes(rows, form)]
     return jax.tree.map(lambda x: x[None], terms)
 
 
@@ -171,10 +179,10 @@ def _combined(
 
 
 def expansion(
-    rows: Observations, frame: Frame, form: Form, point: Array, count: Array
+    rows: Observations, frame: Frame, form: Form, point: Array, count: Array, curved: bool = True
 ) -> Quadratic:
     """The total log marginal about a point, of which `count` rows are in use."""
-    component, spikes = partial(_component, rows, frame, form), form.spike_count
+    component, spikes = partial(_component, rows, frame, form, curved=curved), form.spike_count
     if not any(map(is_traced, jax.tree.leaves([rows, point, count]))):
         # Unused rows then cost nothing, and every count shares the slowest compilation.
         stacks = [component(row) for row in np.asarray(point)[spikes : int(count)]]

@@ -107,7 +107,9 @@ def _numbered(labels: Numbers, shape: Shape) -> Any:
         labels = np.asarray(labels)
         present = np.not_equal(labels, None) & (labels == labels)
         require("strata", labels, present, "a label")
-        ids = np.unique(labels, return_inverse=True)[1]
+        ids = np.unique(
+            labels.astype(str) if labels.dtype == object else labels, return_inverse=True
+        )[1]
     return _per_group("strata", ids.reshape(labels.shape), shape).astype(np.int32)
 
 
@@ -129,6 +131,8 @@ def observe(
         weights = _per_group("weights", weights, shape).astype(dtype)
     if not leaves[0].size or not (any(map(is_traced, [*leaves, weights])) or _any(data, weights)):
         raise InputError("no group has any data to learn a prior from")
+    if not any(map(is_traced, leaves)):
+        data._check_learnable()
     columns, unscaling = (
         ([], np.ones((1, 1))) if covariates is None else _standardised(covariates, data, shape)
     )

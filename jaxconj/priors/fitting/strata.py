@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.groups import Groups
-from jaxconj.priors.fitting.ascent import Ascent, Quadratic, Region, ascend
+from jaxconj.priors.fitting.ascent import Ascent, Quadratic, ascend
 from jaxconj.priors.fitting.frame import Frame, coordinates_of, lifted
 from jaxconj.priors.fitting.observations import Observations
 from jaxconj.priors.fitting.search import Mixing, Search, first_row
@@ -31,6 +30,7 @@ class Integral(NamedTuple):
     slope: Array
     locations: Array  # For each group, at the mode of its stratum's mean.
     variances: Array  # Of that mean.
+    steepness: Array  # Of the slope in the centre.
 
 
 def _modes(rows: Observations, frame: Frame, row: Array) -> tuple[Array, Array]:
@@ -84,12 +84,13 @@ def integral(rows: Observations, frame: Frame, row: Array) -> Integral:
         return jnp.stack([rows.weighted(node[1][rows.strata] * x).sum() for x in scores])
 
     present = _by_stratum(rows, rows.counted) > 0
-    value, in_centre, in_scale = (
+    value, in_centre, in_scale, steepness = (
         jnp.where(present, x, 0).sum()
         for x in (
             totals + jnp.log(deviations / scale),
             (shares * offsets).sum(0) / scale**2,
             (shares * (offsets / scale) ** 2).sum(0) - 1,
+            (1 - (deviations / scale) ** 2) / scale**2,
         )
     )
     slope = lax.map(slopes, (offsets, shares)).sum(0).at[len(rows.covariates)].set(in_centre)
@@ -98,13 +99,22 @@ def integral(rows: Observations, frame: Frame, row: Array) -> Integral:
         jnp.append(slope, in_scale),
         at(modes)[0],
         deviations[rows.strata] ** 2,
+        steepness,
     )
 
 
-def _scale_preference(groups: Groups[Observations], log_scale: Array) -> tuple[Array, Array]:
-    """A log prior and its slope, which keep few strata from seeming to have one known mean."""
-    softened = groups.xp.logaddexp(0, 2 * log_scale)
-    return 2 * log_scale - softened, 2 * groups.xp.exp(-softened)
+@jax.jit(static_argnums=1)
+def _preference(frame: Frame, centre: int, row: Array) -> tuple[Array, Array]:
+    """A weak log prior and its slopes, which keep the centre and scale of few strata finite."""
+
+    def log_prior(row: Array) -> Array:
+        return (
+            frame.kind._log_location_prior(row[centre])
+            + 2 * row[-1]
+            - 1.5 * jnp.logaddexp(0, 2 * row[-1])
+        )
+
+    return jax.value_and_grad(log_prior)(row)
 
 
 def search_strata(search: Search) -> Mixing:
@@ -112,10 +122,13 @@ def search_strata(search: Search) -> Mixing:
     row, count = first_row(groups, frame), xp.ones((), np.int32)
     difference, is_scale = DIFFERENCE[width(row)], np.arange(len(row)) == len(row) - 1
 
+    def preference(row: Array) -> list[Array]:
+        return list(map(xp.asarray, _preference(frame, len(groups.batch.covariates), row)))
+
     def evaluate(row: Array) -> tuple[Array, Array]:
         value, slope, *_ = groups.total(integral, frame, row)  # One chunk, so one term.
-        prior, pull = _scale_preference(groups, row[-1])
-        return value + prior, slope + xp.where(is_scale, pull, 0)
+        prior, pull = preference(row)
+        return value + prior, slope + pull
 
     def expand(point: Array) -> Quadratic:
         shifts = difference * np.eye(len(row) + 1, len(row), -1, row.dtype)
@@ -124,8 +137,8 @@ def search_strata(search: Search) -> Mixing:
         curvature = xp.where(np.tri(len(row), dtype=bool), changes, changes.T)
         return Quadratic(values[0], slopes[0], curvature)
 
-    region = Region(np.ones((1, len(row)), bool), search.region(row[None], count).least)
+    region = search.region(row[None], count)._replace(free=np.ones((1, len(row)), bool))
     start = xp.where(is_scale, -1, row)[None]
     point, top, converged = ascend(groups, expand, start, region, enough=1e-6)
-    top = top._replace(value=top.value - _scale_preference(groups, point[0, -1])[0])
+    top = top._replace(value=top.value - preference(point[0])[0])
     return Mixing(Ascent(point, top, converged), count)
