@@ -3,6 +3,7 @@
 from jaxconj.batch.checks import InputError
 from jaxconj.decisions.comparing.compare import Comparison, compare
 from jaxconj.decisions.comparing.contrasts import difference_interval, prob_greater, ratio_interval
+from jaxconj.decisions.diagnose import Diagnosis, diagnose
 from jaxconj.decisions.model_choice import ModelChoice, choose_model
 from jaxconj.decisions.screen import Screening, screen
 from jaxconj.decisions.sensitivity import Sensitivity, sensitivity
@@ -45,7 +46,9 @@ from jaxconj.likelihoods.predictive import predictive
 from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.priors.conflict import conflict_prob
 from jaxconj.priors.elicit import elicit
-from jaxconj.priors.fit import Fit, FitStatus, fit
+from jaxconj.priors.fitting.fit import Fit, fit
+from jaxconj.priors.fitting.learn import FitStatus
+from jaxconj.priors.hyperposterior import Hyperposterior, hyperposterior
 from jaxconj.priors.robustify import robustify
 from jaxconj.priors.sample_size import effective_sample_size
 
@@ -58,6 +61,7 @@ __all__ = [
     "BinomialData",
     "Comparison",
     "Data",
+    "Diagnosis",
     "Dirichlet",
     "DirichletMultinomial",
     "Distribution",
@@ -65,6 +69,7 @@ __all__ = [
     "FitStatus",
     "Flat",
     "Gamma",
+    "Hyperposterior",
     "InputError",
     "InverseGamma",
     "Jeffreys",
@@ -100,10 +105,12 @@ __all__ = [
     "choose_model",
     "compare",
     "conflict_prob",
+    "diagnose",
     "difference_interval",
     "effective_sample_size",
     "elicit",
     "fit",
+    "hyperposterior",
     "log_bayes_factor",
     "log_marginal",
     "predictive",

@@ -26,7 +26,7 @@ def _anchor(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, Array
     )
 
 
-def _poisson(k: Array, drop: Array) -> tuple[Array, Array]:
+def poisson_saddle_point(k: Array, drop: Array) -> tuple[Array, Array]:
     """The Poisson mass as factor * exp(exponent), given the deviance of k from the mean."""
     exponent = -drop - jnp.where(k > 0, log_gamma_remainder(k), 0)
     return jnp.where(k > 0, inverse_root(2 * math.pi * k), 1), exponent
@@ -37,7 +37,7 @@ def saddle_point(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array, 
     z, mean, surplus = _anchor(a, b, k, t)
     remainders = log_gamma_remainder(a + k + 1) - log_gamma_remainder(a + 1)
     top = a * jnp.sqrt((a + k + 1) * (1 / (a + 1)))
-    factor, likelihood = _poisson(k, count_deviance(k, mean, surplus))
+    factor, likelihood = poisson_saddle_point(k, count_deviance(k, mean, surplus))
     return top * factor, a + k, remainders - deviance(a, z, -surplus, shift=1) + likelihood
 
 
@@ -49,6 +49,17 @@ def _slope_in_a(a: Array, b: Array, k: Array, t: Array) -> Array:
 
 def _slope_in_b(a: Array, b: Array, k: Array, t: Array) -> Array:
     return (a * (t / (b + t)) - k * (b / (b + t))) / b
+
+
+def fitting_scores(a: Array, b: Array, k: Array, t: Array) -> tuple[Array, Array]:
+    """The slopes of the log evidence in log(a / b), and in log a at a fixed a / b.
+
+    The second is a slope_a + b slope_b, whose terms are cancelled by hand for large shapes.
+    """
+    z, _, surplus = _anchor(a, b, k, t)
+    poles = k / (a + k) - t / (b + t)
+    in_shape = poles + a * digamma_step(a + 1, k) - deviance(a, z, -surplus, shift=1)
+    return k * (b / (b + t)) - a * (t / (b + t)), jnp.where(k + t > 0, in_shape, 0)
 
 
 def _checked(value: Array, a: Array, b: Array, k: Array, t: Array) -> Array:
@@ -82,7 +93,9 @@ def log_evidence(a: Array, b: Array, k: Array, t: Array) -> Array:
 
 @elementwise({1: lambda k, mean: jnp.where(k > 0, k / mean, 0) - 1})
 def log_poisson_mass(k: Array, mean: Array) -> Array:
-    factor, exponent = _poisson(k, jnp.where(k > 0, wide_deviance(k, mean, k - mean), mean))
+    factor, exponent = poisson_saddle_point(
+        k, jnp.where(k > 0, wide_deviance(k, mean, k - mean), mean)
+    )
     return jnp.where((k >= 0) & (mean >= 0), exponent + log(factor), jnp.nan)
 
 
