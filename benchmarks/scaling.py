@@ -1,6 +1,5 @@
 """Time per group up to 1e8 groups, and the time and memory of whole screens in new processes."""
 
-import resource
 import subprocess
 import sys
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 from binomial import simulate
-from timing import describe_machine, header, row, seconds
+from timing import describe_machine, header, peak_gigabytes, row, seconds
 
 import jaxconj as jc
 
@@ -37,10 +36,7 @@ def screen(groups):
     jax.config.update("jax_enable_x64", True)
     k, n = simulate(groups, 2.3, 30.7)
     first, second = (seconds(lambda: jc.screen(jc.BinomialData(k, n), above=0.1)) for _ in range(2))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    row(f"{groups:.0e}", f"{first:.1f}", f"{second:.2f}", f"{peak / 1e9:.2f}")
+    row(f"{groups:.0e}", f"{first:.1f}", f"{second:.2f}", f"{peak_gigabytes():.2f}")
 
 
 if __name__ == "__main__":

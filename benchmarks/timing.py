@@ -2,6 +2,8 @@
 
 import os
 import platform
+import resource
+import sys
 import time
 
 import jax
@@ -12,6 +14,12 @@ def seconds(function):
     start = time.perf_counter()
     jax.block_until_ready(function())
     return time.perf_counter() - start
+
+
+def peak_gigabytes():
+    """The most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def race(ours, peers, rounds=5):

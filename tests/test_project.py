@@ -26,6 +26,7 @@ TABLES = [
     "student_t_cdf",
     "dirichlet_multinomial",
     "normal_gamma",
+    "beta_greater",
 ]
 
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 
 from jaxconj.batch.checks import Numbers, common_shape, float_type
 from jaxconj.batch.fields import Complemented, Fields
@@ -51,16 +50,14 @@ def _interval(inputs: tuple[Pair, Complemented]) -> Array:
     return quantile(pair, p).reshape(-1, 2)
 
 
-def _job(kind: type[Groups[Any]], function: Any, pair: Pair, number: Complemented) -> Any:
+def _job(
+    kind: type[Groups[Any]], pair: Pair, number: Complemented, function: Callable[..., Array]
+) -> Any:
     table, count = (pair._flatten(), number._flatten()), number.value.size
     length = block_length(count, BLOCK_LENGTHS, table)
     rows = kind.xp.arange(-(-count // length) * length).clip(max=count - 1).reshape(-1, length)
     results = map_blocks(kind, function, table, rows)[:count]
     return results.reshape(pair.batch_shape + results.shape[1:])
-
-
-def _in_blocks(function: Callable[..., Array], pair: Pair, number: Complemented) -> Array:
-    return run(_job, Partial(function), pair, number)
 
 
 def _normal_difference(x: Any, y: Any) -> Normal | None:
@@ -80,7 +77,7 @@ def prob_greater(x: ScalarDistribution, y: ScalarDistribution, margin: Numbers =
     if plain and type(x) is type(y) and type(x) in LINES:
         arms = jax.tree.map(lambda *sides: jnp.stack(sides, axis=-1), first, second)
         return compare(arms).prob_best[..., 0]
-    return _in_blocks(_tail, Pair(first, second, False), threshold)
+    return run(_job, Pair(first, second, False), threshold, function=_tail)
 
 
 def _central(x: Any, y: Any, level: Numbers, ratio: bool) -> tuple[Array, Array]:
@@ -89,7 +86,7 @@ def _central(x: Any, y: Any, level: Numbers, ratio: bool) -> tuple[Array, Array]
         return share.value, share.value
     if not ratio and (normal := _normal_difference(x, y)):
         return normal._run("_interval", share)
-    ends = _in_blocks(_interval, Pair(x, y, ratio), share)
+    ends = run(_job, Pair(x, y, ratio), share, function=_interval)
     return ends[..., 0], ends[..., 1]
 
 
