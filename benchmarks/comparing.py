@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -112,6 +113,7 @@ def main():
     parser.add_argument("--upworthy", type=Path, default=UPWORTHY, help="simulated if absent")
     parser.add_argument("--million", action="store_true", help="measure only the memory")
     args = parser.parse_args()
+    logging.disable(logging.INFO)  # bayesian-testing turns on every library's messages.
     jax.config.update("jax_enable_x64", True)
     if args.million:
         raise SystemExit(million())
