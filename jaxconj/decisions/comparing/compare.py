@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
+from jaxconj.batch.draws import sharded_like
 from jaxconj.batch.groups import Groups, run
 from jaxconj.batch.record import Record, Shape, together
 from jaxconj.decisions.comparing.arms import Arms
@@ -43,16 +44,15 @@ def _block(posterior: Any, first: Array, sign: Array, reversible: bool) -> Array
 
 
 def _compare(kind: type[Groups[Any]], posterior: Any, packing: Packing, sign: Any) -> Any:
-    def block(arms: Any, first: Array) -> Array:
-        return _block(arms, first, sign)
+    def whole(posterior: Any, packing: Packing, sign: Any) -> Any:
+        def block(arms: Any, first: Array) -> Array:
+            return _block(arms, first, sign)
 
-    results = map_blocks(kind, block, posterior._flatten(), packing.rows, packing.first)
-    return [
-        kind.xp.where(packing.refused, np.nan, column[packing.places]).reshape(
-            posterior.batch_shape
-        )
-        for column in results.T
-    ]
+        results = map_blocks(kind, block, posterior._flatten(), packing.rows, packing.first)
+        columns = (kind.xp.where(packing.refused, np.nan, x[packing.places]) for x in results.T)
+        return [x.reshape(posterior.batch_shape) for x in columns]
+
+    return sharded_like(posterior, (), whole)(posterior, packing, sign)
 
 
 def _test_ids(tests: Numbers, shape: Shape) -> Any:

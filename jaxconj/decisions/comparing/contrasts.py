@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import Numbers, common_shape, float_type
+from jaxconj.batch.draws import sharded_like
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.groups import Groups, run
 from jaxconj.batch.record import is_traced, together
@@ -53,11 +54,14 @@ def _interval(inputs: tuple[Pair, Complemented]) -> Array:
 def _job(
     kind: type[Groups[Any]], pair: Pair, number: Complemented, function: Callable[..., Array]
 ) -> Any:
-    table, count = (pair._flatten(), number._flatten()), number.value.size
-    length = block_length(count, BLOCK_LENGTHS, table)
-    rows = kind.xp.arange(-(-count // length) * length).clip(max=count - 1).reshape(-1, length)
-    results = map_blocks(kind, function, table, rows)[:count]
-    return results.reshape(pair.batch_shape + results.shape[1:])
+    def whole(pair: Pair, number: Complemented) -> Any:
+        table, count = (pair._flatten(), number._flatten()), number.value.size
+        length = block_length(count, BLOCK_LENGTHS, table)
+        rows = kind.xp.arange(count + -count % length).clip(max=count - 1).reshape(-1, length)
+        results = map_blocks(kind, function, table, rows)[:count]
+        return results.reshape(pair.batch_shape + results.shape[1:])
+
+    return sharded_like(pair, (), whole)(pair, number)
 
 
 def _normal_difference(x: Any, y: Any) -> Normal | None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxconj.batch.fields import Complemented
-from jaxconj.batch.record import Batch
+from jaxconj.batch.record import Batch, Shape
 from jaxconj.decisions.comparing.axis import Axis
 from jaxconj.decisions.comparing.pieces import Pieces
 from jaxconj.decisions.comparing.stieltjes import MAX_PANELS, NEGLIGIBLE, Cursor
@@ -25,7 +25,7 @@ class Pair(Batch):
     _static = ("ratio",)
 
     @property
-    def batch_shape(self) -> tuple[int, ...]:
+    def batch_shape(self) -> Shape:
         return self.x.batch_shape
 
     def atoms(self) -> tuple[Array, Array]:
