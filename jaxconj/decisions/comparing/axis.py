@@ -13,14 +13,15 @@ from jax import Array, lax
 
 from jaxconj.batch.fields import Complemented
 from jaxconj.decisions.comparing.pieces import Stack
-from jaxconj.distributions.base import Domain
+from jaxconj.distributions.base import Domain, ScalarDistribution
 from jaxconj.distributions.integrated import Chart
 from jaxconj.special.elementwise import swap, width
 from jaxconj.special.quadrature import REACH
 
 FAR = {32: 76.0, 64: 230.0}  # The first and last position.
 POWER_LAW = {32: 45.0, 64: 500.0}  # Past this log, tails are extended as pure powers.
-BASELINE = 8.0  # The stretch of logs over which that power is measured.
+
+Move = Callable[[Complemented], Complemented]
 
 
 def typical(bulk: Chart) -> tuple[Array, Array]:
@@ -65,39 +66,19 @@ class Axis(NamedTuple):
         low, high = self.centre.clip(max=0) - POWER_LAW[bits], self.centre.clip(0) + POWER_LAW[bits]
         return low.clip(-REACH[bits]), high.clip(max=REACH[bits])
 
-    def tails(
-        self,
-        smooth: list[Stack],
-        t: Array,
-        move: Callable[[Complemented], Complemented] = lambda x: x,
-    ) -> tuple[Array, Array]:
+    def tails(self, smooth: list[Stack], t: Array, move: Move = lambda x: x) -> tuple[Array, Array]:
         """The mass of the components below and above move(the point at t)."""
-        low, high = self._ends()
-        extended, upper = self.domain is not Domain.REAL, t > self.centre
-        probes, sides = t, upper
-        if extended:
-            probes = jnp.concatenate([t, low + BASELINE, high - BASELINE], axis=1)
-            sides = jnp.concatenate([upper, low > high, low < high], axis=1)
-        # A tail is a power only if the end of the domain stays where it is.
-        kept = jnp.where(
-            upper,
-            (move(Complemented.at(jnp.ones_like(low))).complement == 0)
-            | (self.domain is Domain.POSITIVE),
-            move(Complemented.at(jnp.zeros_like(low))).value == 0,
-        )
-        beyond = jnp.where(kept, jnp.where(upper, t - high, low - t), 0)
-        x, sides = lax.optimization_barrier((move(self.point(probes)), sides))
+        upper = t > self.centre
+        x, upper = lax.optimization_barrier((move(self.point(t)), upper))
 
         def add(totals: tuple[Array, Array], stack: Stack) -> tuple[tuple[Array, Array], None]:
             log_weight, part = jax.tree.map(lambda x: x[:, None], stack)
             # On flat arrays the long kernels vectorise.
-            flat = jax.tree.map(jnp.ravel, (part._broadcast(sides.shape), x, sides))
-            part, *args = lax.optimization_barrier(flat)
-            logs = part._log_tail(*args).reshape(sides.shape)
-            if extended:
-                logs, inner = logs[:, :-2], jnp.where(upper, logs[:, -1:], logs[:, -2:-1])
-                fall = jnp.where((beyond > 0) & (logs > -1e3), inner - logs, 0)
-                logs -= fall.clip(0) * (beyond / BASELINE)
+            flat = jax.tree.map(jnp.ravel, (part._broadcast(t.shape), x, upper))
+            own, *args = lax.optimization_barrier(flat)
+            logs = own._log_tail(*args).reshape(t.shape)
+            if Domain.REAL not in (self.domain, part._domain):
+                logs = self._extended(part, t, logs, move)
             below, above = swap(upper, jnp.exp(logs), -jnp.expm1(logs))
             weight = jnp.exp(log_weight)
             return (totals[0] + weight * below, totals[1] + weight * above), None
@@ -106,3 +87,23 @@ class Axis(NamedTuple):
         for stack in smooth:
             totals = lax.scan(add, totals, stack)[0]
         return totals
+
+    def _extended(self, part: ScalarDistribution, t: Array, logs: Array, move: Move) -> Array:
+        """Log tails that go on falling past the ends, at the rate that they have there."""
+        (low, high), upper = self._ends(), t > self.centre
+        x = move(self.point(jnp.concatenate([low, high], axis=1)))
+        distance = jnp.abs(x.value)
+        if self.domain is Domain.UNIT:
+            distance = jnp.minimum(distance, jnp.abs(x.complement))
+        usable = (distance > 0) & (distance < jnp.inf)
+        heights = part._log_prob(x) + jnp.log(jnp.where(usable, distance, 1))
+        height = jnp.where(upper, heights[:, 1:], heights[:, :1])
+
+        # A tail is a power only if the move leaves that end of the domain where it is.
+        zero, one = (move(Complemented.at(jnp.full_like(low, end))) for end in (0, 1))
+        kept = jnp.where(
+            upper, (one.complement == 0) | (self.domain is Domain.POSITIVE), zero.value == 0
+        )
+        beyond = jnp.where(upper, t - high, low - t)
+        falls = kept & (beyond > 0) & (logs > -1e3) & jnp.isfinite(height)
+        return logs - jnp.exp(jnp.where(falls, height - logs, -jnp.inf)) * beyond

@@ -15,6 +15,7 @@ from jaxconj.decisions.comparing.arms import Arms, Outcome
 from jaxconj.decisions.comparing.lines import LINES
 from jaxconj.special import panels
 from jaxconj.special.elementwise import swap, width
+from jaxconj.special.quadrature import REACH
 
 MAX_PANELS = 256
 DEPTH = {32: 17.0, 64: 29.0}  # Nats of each arm's tails that are left out.
@@ -100,7 +101,8 @@ def by_density(posterior: Any, arms: Arms, sign: Array, reversible: bool) -> Out
     zero = jnp.zeros_like(start)
     first = _March(arms.least(start), zero + jnp.inf, zero + 1, zero, zero)
     march = panels.march(unfinished, advance, first, MAX_PANELS, reversible)
-    mean = sign * kind(origin).at(-sign * peak)[1]
+    near = kind(origin).at(-sign * peak)[1]
+    mean = sign * jnp.where(jnp.abs(peak) < REACH[bits], near, posterior._mean() - origin._mean())
     best = arms.total(sign * march.moment + march.prob * mean)
     best /= jnp.where(arms.alone, 1, arms.total(march.prob))
     return Outcome(march.prob, best - mean, ~unfinished(march))

@@ -13,9 +13,11 @@ from jax import Array, lax
 from jaxconj.decisions.comparing.arms import Arms, Outcome
 from jaxconj.decisions.comparing.axis import Axis, typical
 from jaxconj.decisions.comparing.pieces import Pieces
-from jaxconj.decisions.comparing.stieltjes import MAX_PANELS, NEGLIGIBLE, Cursor
+from jaxconj.decisions.comparing.stieltjes import MAX_PANELS, NEGLIGIBLE, NOISE_GAIN, Cursor
 from jaxconj.special import panels
 from jaxconj.special.elementwise import swap, width
+
+STEEP = 30
 
 
 class _March(NamedTuple):
@@ -78,6 +80,11 @@ def by_tails(posterior: Any, arms: Arms, sign: Array, reversible: bool) -> Outco
         nodes = jnp.where(jump & inner, rank, -sign * axis.point(panel.t).value)
         beaten = jnp.where(leads, -behind * jnp.expm1(rivals), 0)
         loss, loss_error = panel.integral(beaten, nodes)
+        # Where values span orders of magnitude, a shorter panel would round less.
+        sizes = spread + jnp.abs(nodes + sign * origin)
+        size, most = sizes.max(1, keepdims=True), beaten.max(1, keepdims=True)
+        steep = ~panel.tied & (size > STEEP * sizes.min(1, keepdims=True))
+        loss_error += jnp.where(steep, NOISE_GAIN * eps * size * most, 0)
         # A point mass outside the axis's domain leaves a stretch with no panel.
         loss += jnp.where(first, 0, nodes[:, :1] - march.reached) * beaten[:, :1]
         error = arms.most(lax.stop_gradient(error + loss_error / (spread + jnp.abs(march.loss))))
