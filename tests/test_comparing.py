@@ -202,6 +202,7 @@ def test_different_families():
 
 
 def test_ratio_of_gammas_in_float32():
+    assert jc.Gamma(3, 1e8).cdf(1e30) == 1  # The search may stray this far.
     a, b = np.array([3, 0.5, 1e6, 40]), np.array([5, 20, 2, 0.5])
     ends = jc.ratio_interval(jc.Gamma(a, 2), jc.Gamma(b, 6), 0.9)
     assert_allclose(ends, 3 * stats.betaprime.ppf([[0.05], [0.95]], a, b), 1e-4)
