@@ -10,7 +10,7 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jaxconj.special.elementwise import elementwise, swap
+from jaxconj.special.elementwise import elementwise, once, swap
 from jaxconj.special.logarithms import deviance, log
 from jaxconj.special.stirling import log_gamma_remainder
 
@@ -19,7 +19,8 @@ def at_anchor(a: Array, b: Array) -> tuple[Array, Array]:
     """x**a y**b / B(a, b) at the anchor, as factor * exp(exponent)."""
     s = a + b
     low, high = swap(a > b, a, b)
-    spread = (s + 2) / (high + 1) / (2 * math.pi * (low + 1))
+    # Unless kept apart, the two divisors may be multiplied, which overflows.
+    spread = once((s + 2) / (high + 1)) / (2 * math.pi * (low + 1))
     factor = low * (high / s) * ((s + 2) / (s + 1)) * jnp.sqrt(spread)
     exponent = log_gamma_remainder(s + 2) - log_gamma_remainder(a + 1) - log_gamma_remainder(b + 1)
     return factor, exponent
