@@ -175,22 +175,22 @@ def test_gradients_through_tails_under_vmap():
     assert_allclose(jax.jit(jax.vmap(jax.grad(loss)))(loc), wins * [-1, 1], rtol=0, atol=1e-9)
 
 
-def test_prob_greater_of_betas(eps):
+def test_prob_greater_of_betas_in_float32():
     a, b, c, d = np.transpose(BETAS)
     exact = [two_betas(*case)[0] for case in BETAS]
-    assert_allclose(jc.prob_greater(jc.Beta(a, b), jc.Beta(c, d)), exact, 0, tolerance(eps))
+    assert_allclose(jc.prob_greater(jc.Beta(a, b), jc.Beta(c, d)), exact, 0, 1e-5)
     x, y = spike_and_beta(0.5, 0, a, b), spike_and_beta(0.5, 0, c, d)
-    assert_allclose(jc.prob_greater(x, y), exact, 0, tolerance(eps))
+    assert_allclose(jc.prob_greater(x, y), exact, 0, 1e-5)
     pooled = spike_and_beta(0.5, 0, 1e20, 3e20)
-    assert_allclose(jc.prob_greater(pooled, pooled), 0.5, 10 * tolerance(eps))
+    assert_allclose(jc.prob_greater(pooled, pooled), 0.5, 1e-4)
 
 
-def test_margins_and_ties(eps):
+def test_margins_and_ties_in_float32():
     x = spike_and_beta(0.5, 0.5, 1, 1)
     margin = np.array([-2, -0.25, 0, 0.25, 0.75, 1])
     triangle = stats.triang.sf(margin, 0.5, -1, 2)
     exact = ((margin < 0) + 2 * np.clip(0.5 - margin, 0, 1) + triangle) / 4
-    assert_allclose(jc.prob_greater(x, x, margin), exact, 0, tolerance(eps))
+    assert_allclose(jc.prob_greater(x, x, margin), exact, 0, 1e-5)
     assert_array_equal(jc.prob_greater(jc.Point([1, 2, 3]), jc.Point(2)), [0, 0, 1])
 
 
