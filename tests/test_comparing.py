@@ -20,6 +20,11 @@ def no_rank_promotion():
         yield
 
 
+def quick_jit(function):
+    """For gradients, which take long to optimise and run only once here."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
 def tolerance(eps):
     return max(100 * eps, 1e-10)
 
@@ -158,7 +163,7 @@ def test_traced_ids_gradients_and_a_bad_arm():
         return result.prob_best[0] + result.expected_loss[2], result.prob_best
 
     a, tests = np.array([2, -1, 0.5, 4, 3, 1]), np.array([7, 1, 7, 1, 7, 3])
-    (slope, shared), prob = jax.jit(jax.grad(objective, (0, 1), has_aux=True))(a, 1.0, tests)
+    (slope, shared), prob = quick_jit(jax.grad(objective, (0, 1), has_aux=True))(a, 1.0, tests)
     assert_allclose(prob, [2 / 5.5, np.nan, 0.5 / 5.5, np.nan, 3 / 5.5, 1])
     exact = (tests == 7) * (1 / 6.5**2 - 2 / 5.5**2) + np.array([1 / 5.5, 0, -1 / 1.5**2, 0, 0, 0])
     assert_allclose(slope, exact, rtol=0, atol=1e-9)
@@ -172,7 +177,7 @@ def test_gradients_through_tails_under_vmap():
 
     loc = np.array([[0, 1.0], [2, -3]])
     wins = stats.norm.cdf(np.diff(loc) / 5)
-    assert_allclose(jax.jit(jax.vmap(jax.grad(loss)))(loc), wins * [-1, 1], rtol=0, atol=1e-9)
+    assert_allclose(quick_jit(jax.vmap(jax.grad(loss)))(loc), wins * [-1, 1], rtol=0, atol=1e-9)
 
 
 def test_prob_greater_of_betas_in_float32():
@@ -225,7 +230,7 @@ def test_a_ratio_of_either_sign_and_its_gradient():
         return jc.ratio_interval(jc.Normal(0, scale), jc.Normal(0, 4), 0.9)[1]
 
     cauchy = stats.cauchy.ppf(0.95)
-    assert_allclose(jax.jit(jax.value_and_grad(upper))(2.0), [cauchy / 2, cauchy / 4], 1e-8)
+    assert_allclose(quick_jit(jax.value_and_grad(upper))(2.0), [cauchy / 2, cauchy / 4], 1e-8)
 
 
 def test_a_ratio_over_zero():
