@@ -111,4 +111,5 @@ def lifted(scores: Sequence[Array], covariates: Sequence[Array]) -> list[Array]:
 
 @jax.jit
 def total_log_marginal(rows: Observations, frame: Frame, row: Array) -> Array:
-    return rows.weighted(frame.log_marginal(rows.data, coordinates_of(row, rows.covariates))).sum()
+    values = frame.log_marginal(rows.data, coordinates_of(row, rows.covariates))
+    return rows.weighted(lax.optimization_barrier(values)).sum()  # A fused sum has one core.

@@ -10,13 +10,14 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.fields import Fields
-from jaxconj.batch.groups import Groups, short_chunk
+from jaxconj.batch.groups import CHUNK, Groups, short_chunk
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
 from jaxconj.batch.supports import FINITE, NON_NEGATIVE
 from jaxconj.likelihoods.fittable import FittableData, MeanData
 from jaxconj.likelihoods.pairing import check_data
 
 MAX_COVARIATES = 100
+LONG_CHUNK = 4 * CHUNK  # Long enough for XLA to share a loop between cores.
 
 
 class Observations(Batch):
@@ -150,7 +151,7 @@ def in_groups(kind: type[Groups[Any]], rows: Observations) -> Groups[Observation
     """Strata may not be cut, so they get one chunk of a length that many batches share."""
     (count,) = rows.batch_shape
     whole = 0 if rows.strata is None else 1 << (count - 1).bit_length()
-    return kind(rows, max(short_chunk(count), whole))
+    return kind(rows, max(LONG_CHUNK if count > 2 * CHUNK else short_chunk(count), whole))
 
 
 def usable(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:
