@@ -1,6 +1,5 @@
 """Hierarchical fits against careful SciPy and NumPyro. Exits 1 if a target is missed."""
 
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpyro.distributions as npd
 from numpyro.diagnostics import effective_sample_size
 from scipy import optimize, special
 from scipy.cluster.vq import kmeans2
-from timing import Table, seconds
+from timing import Table, peak_gigabytes, seconds
 
 import jaxconj as jc
 
@@ -164,15 +163,15 @@ def full_bayes(table):
     def ours():
         return jc.hyperposterior(jc.Beta, data, hyperprior=hyperprior).posterior
 
-    table.add("rats, full Bayes", "float64", 100, ours, {"NUTS": nuts(k, n, False)})
-    table.add("rats, full Bayes", "float64", 10, ours, {"NUTS, rates summed out": nuts(k, n, True)})
+    peers = {"NUTS": nuts(k, n, False), "NUTS, rates summed out": nuts(k, n, True)}
+    table.add("rats, full Bayes", "float64", 100, ours, peers)
 
 
 def grid():
     """In a process of its own, whose peak memory and first call are the fit's."""
     data = jc.BinomialData(*three_populations())
     first, again = (seconds(lambda: jc.fit(jc.Beta, data, grid=100)) for _ in range(2))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = peak_gigabytes()
     print(
         f"100-component grid: {first:.1f} s at first, then {again:.1f} s; {peak:.2f} GB\n",
         flush=True,

@@ -146,7 +146,7 @@ def _searched(search: Search, model: Model) -> Mixing:
     return search.finish(grown(search, model.slots, model.method == "choose"))
 
 
-def _with_exact_limit(search: Search, mixing: Mixing) -> Mixing:
+def _with_exact_limit(search: Search, mixing: Mixing, extreme: Array) -> Mixing:
     """A lone component at a limit of its concentration has its location in closed form."""
     groups, frame, _ = search
     xp, rows, (ascent, count) = groups.xp, groups.batch, mixing
@@ -158,7 +158,7 @@ def _with_exact_limit(search: Search, mixing: Mixing) -> Mixing:
         return Ascent(xp.broadcast_to(row, ascent.point.shape), top, frame.largest > 0)
 
     pooled = (ascent.point[0, -2] < 2 * LEAST_SPREAD) & ascent.converged
-    at_limit = (count == 1) & (pooled | rows.data._is_extreme())
+    at_limit = (count == 1) & (pooled | extreme)
     return Mixing(groups.choose(at_limit, limit, lambda: ascent), count)
 
 
@@ -182,19 +182,19 @@ def learn(groups: Groups[Observations], model: Model) -> Learnt:
     if model.method in ("grid", "spikes"):
         return _learn_weights(search, model)
 
-    mixing = _searched(search, model)
+    mixing, extreme = _searched(search, model), rows.data._is_extreme()
     simple = not (
         rows.covariates or form.spike_count or form.truncation or model.method == "strata"
     )
     if simple and rows.data._concentrations == 1:
-        mixing = _with_exact_limit(search, mixing)
+        mixing = _with_exact_limit(search, mixing, extreme)
     (point, (value, _, curvature), converged), count = mixing
     if form.null_groups:
         value = value - xp.asarray(null_preference(form, point, count).value)
 
     free, least, _ = search.region(point, count)
     is_weight = np.arange(point.shape[1]) == point.shape[1] - 1
-    stuck = (least > 0) & ((point < 2 * LEAST_SPREAD) | rows.data._is_extreme())
+    stuck = (least > 0) & ((point < 2 * LEAST_SPREAD) | extreme)
     if form.truncation:
         stuck |= _is_unseen(search, point)[:, None] & ~is_weight[None]
     converged &= ~(free & (least > 0) & ~stuck & (point > MOST_SPREAD)).any()
@@ -207,7 +207,7 @@ def learn(groups: Groups[Observations], model: Model) -> Learnt:
 
     order = np.arange(len(point)) if model.method == "start" else _in_order(search, mixing)
     flat = xp.arange(point.size).reshape(point.shape)[order].ravel()
-    status = _status(xp, value, converged & rows.counted.any(), at_limit)
+    status = _status(xp, value, converged & (search.frame.largest > 0), at_limit)
     known = (free & ~stuck)[order]
     return Learnt(
         search.frame, form, point[order], count, value, status, curvature[flat][:, flat], known

@@ -36,8 +36,9 @@ class Observations(Batch):
     def counted(self) -> Array:
         """Each group's weight, which is 0 without data."""
         size = self.data._size
-        weights = 1 if self.weights is None else self.weights
-        return namespace(size).where(size > 0, weights, 0).astype(size.dtype)
+        if self.weights is None:
+            return (size > 0).astype(size.dtype)
+        return namespace(size).where(size > 0, self.weights, 0)
 
     def weighted(self, values: Array) -> Array:
         return values if self.weights is None else self.weights * values
