@@ -63,7 +63,10 @@ def test_screens_match_the_library(run, options):
 def test_decimal_commas_and_thousands_in_real_numbers(run):
     line = "screen --estimate x --se se --above 0.2 --components 1"
     clean = run(line, x=[1234.5, -2.125, 0.5], se=[1, 2, 3])["upper"]
-    for delimiter, cells in (",", ["1,234.5", "-2.125", ".5"]), (";", ["1.234,5", "-2,125", "0,5"]):
+    for delimiter, cells in (
+        (",", ["1,234.5", "\u22122.125", ".5"]),
+        (";", ["1.234,5", "-2,125", "0,5"]),
+    ):
         found = run(line, delimiter, x=cells, se=[1, 2, 3])
         assert (list(found["x"]), list(found["upper"])) == (cells, list(clean))
     with pytest.raises(SystemExit, match="may mark thousands or decimals"):
@@ -116,6 +119,12 @@ def test_a_failed_fit_writes_nothing(run, tmp_path, monkeypatch):
             f"compare {BINOMIAL} --test test",
             {"test": ["a", " "]},
             "data row 2, column 'test' is empty",
+        ),
+        (f"compare {BINOMIAL} --test test", {"test": ["ab", "Ab"]}, "has both 'Ab' and 'ab'"),
+        (
+            "fit --estimate x --se se",
+            {"test": ["a", "b", "Total"], "x": [0.1, 0.2, 0.3], "se": [1, 2, 3]},
+            "is the total",
         ),
         (f"compare {BINOMIAL} --test x", {}, "nothing is compared"),
     ],

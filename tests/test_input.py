@@ -84,6 +84,7 @@ BAD = [
     ("one of above and below", lambda: jc.screen(data())),
     ("one of above and below", lambda: jc.screen(data(), above=0.1, below=0.2)),
     ("components is 2.0", lambda: jc.fit(Beta, data(), components=2.0)),
+    ("at most 64 categories", lambda: jc.fit(jc.Dirichlet, jc.MultinomialData(np.ones((2, 65))))),
     ("grid is 1", lambda: jc.fit(Beta, data(), grid=1)),
     ("weights[1] is -1", lambda: jc.fit(Beta, data(), weights=[1, -1, 1])),
     ("no group has any data", lambda: jc.fit(Beta, data(), weights=[0, 0, 0])),

@@ -43,14 +43,22 @@ class Groups(ABC, Generic[B]):
     def __init__(self, batch: B, chunk: int = CHUNK) -> None:
         self.batch, self.chunk = batch._flatten(), chunk
         (self.count,) = self.batch.batch_shape
+        self._samples: dict[int, Groups[B]] = {}
 
     def sample(self, size: int) -> "Groups[B]":
         """At most so many groups, spread over the batch with no period that data could share."""
         if self.count <= size:
             return self
+        if size in self._samples:
+            return self._samples[size]
         offsets = np.arange(size) + np.arange(size) * (5**0.5 - 1) / 2 % 1
         rows = (offsets * (self.count / size)).astype(int)
-        return type(self)(jax.tree.map(lambda x: x[rows], self.batch), min(size, CHUNK))
+        sample = type(self)(
+            jax.tree.map(lambda x: x[rows], self.batch), min(size, self.chunk, CHUNK)
+        )
+        if self.xp is np:  # A traced one might outlive the branch that made it.
+            self._samples[size] = sample
+        return sample
 
     def select(self, condition: Any, if_true: T, if_false: T) -> T:
         return jax.tree.map(partial(self.xp.where, condition), if_true, if_false)

@@ -55,6 +55,7 @@ def _parser(table: Table, name: str, text: str, thousands: str | None, whole: bo
     """SQL for the number in a text cell, or NULL."""
     if not _first(table, text, f"NOT {_matching(text, '[0-9]+')}"):
         return f"TRY_CAST({text} AS DOUBLE)"
+    text = f"replace({text}, '\u2212', '-')"
     mark = thousands or _thousands_mark(table, name, text, whole)
     marks = PLAIN_MARKS + ("" if mark == "none" else "|" + re.escape(mark))
     grouped = _matching(text, f"{LEAD}(({marks})[0-9]{{2,3}})*({marks})[0-9]{{3}}([.,][0-9]+)?")
@@ -74,6 +75,13 @@ def read_labels(table: Table, name: str) -> np.ndarray:
     text = _trimmed(table.column(name))
     if cell := _first(table, text, f"coalesce({text}, '') = ''"):
         raise cell_error(name, cell[0], "is empty, but must be a label")
+    plain = f"rtrim(lower(nfc_normalize({text})), '.')"
+    twins = f"SELECT min({text}) AS a, max({text}) AS b FROM input GROUP BY {plain} HAVING a < b"
+    if table.separator and (pair := table.database.execute(f"{twins} ORDER BY 1").fetchone()):
+        raise InputError(
+            f"column {name!r} has both {pair[0][:40]!r} and {pair[1][:40]!r}; spell them alike "
+            "or, if they do differ, use Parquet, whose labels are taken as they are"
+        )
     query = f"SELECT dense_rank() OVER (ORDER BY {text}) - 1 AS label FROM input ORDER BY rowid"
     return np.asarray(table.database.execute(query).fetchnumpy()["label"])
 
@@ -98,13 +106,10 @@ def read_numbers(table: Table, name: str, thousands: str | None, whole: bool = F
     return values
 
 
-def refuse_total_row(table: Table, counts: Sequence[np.ndarray]) -> None:
+def refuse_total_row(table: Table, columns: Sequence[np.ndarray]) -> None:
     """A spreadsheet's row of totals would count every group twice."""
-    if not counts:
-        return
-    for row in np.flatnonzero(
-        np.all([2 * x == x.sum() for x in counts], axis=0) & (counts[-1] > 0)
-    ):
+    sums = np.all([np.isclose(2 * x, x.sum(), rtol=1e-6, atol=0) for x in columns], axis=0)
+    for row in np.flatnonzero(sums & (columns[-1] > 0)):
         cells = table.database.execute(f"FROM input WHERE rowid = {row}").fetchall()[0]
         if any(
             re.fullmatch(r"\W*((grand )?totals?|sum|all|overall)\W*", str(x), re.I) for x in cells

@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 import jaxconj as jc
@@ -99,9 +101,13 @@ class Job:
     counts: dict[str, np.ndarray]
     options: dict[str, Any]  # Of `fit`.
 
-    @property
+    @cached_property
     def has_data(self) -> np.ndarray:
-        return np.asarray(self.data._size) > 0
+        return _has_data(self.data)
+
+
+def _has_data(data: jc.Data) -> np.ndarray:
+    return jax.device_get(data)._size > 0  # In NumPy, or each length of file would compile.
 
 
 def _data_columns(args: argparse.Namespace) -> dict[str, str]:
@@ -119,7 +125,7 @@ def _covariate(table: Table, term: str, thousands: str | None, data: jc.Data) ->
     if not logged or table.has(term):
         return read_numbers(table, term, thousands)
     values = read_numbers(table, logged[1], thousands)
-    if (bad := (values <= 0) & (np.asarray(data._size) > 0)).any():
+    if (bad := (values <= 0) & _has_data(data)).any():
         row = int(bad.argmax())
         raise cell_error(logged[1], row, f"is {values[row]:g}, which has no logarithm")
     return np.log(np.where(values > 0, values, np.nan))
@@ -133,7 +139,7 @@ def _read(args: argparse.Namespace, table: Table, names: dict[str, str]) -> Job:
     numbers = {table.column(names[field]): x for field, x in fields.items()}
     counts = {table.column(names[field]): x for field, x in fields.items() if field in WHOLE}
     counts |= {table.column(name): read(name, True) for name in args.categories}
-    refuse_total_row(table, list(counts.values()))
+    refuse_total_row(table, list((counts or numbers).values()))
     if args.categories:
         data: Any = jc.MultinomialData(np.column_stack(list(counts.values())))
     else:

@@ -1,6 +1,8 @@
 """What a screen claims of a group, and the probability that the claim is false."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -42,32 +44,30 @@ class Outside(Claim):
     _static = ("is_point",)
 
     def log_error(self, distribution: ScalarDistribution) -> Array:
-        if self.is_point:
-            return distribution._log_mass(self.low)
-        if isinstance(distribution, Mixture):
-            shape, dtype = distribution._shape_with(self.low), self.low.value.dtype
-            return distribution._log_average(self.log_error, shape, dtype)
-        inside = log_between(distribution, self.low, self.high)
-        return log_sum(jnp.stack([distribution._log_mass(self.low), inside]))
+        return self._log_average(self._log_inside, distribution)
 
     def log_odds(self, distribution: ScalarDistribution) -> Array:
         """In favour of the claim."""
-        if self.is_point and isinstance(distribution, Mixture):
-            shape, dtype = distribution._shape_with(self.low), self.low.value.dtype
-            log_rest = distribution._log_average(self._log_apart, shape, dtype)
-        else:
-            log_rest = self._log_apart(distribution)
-        return log_rest - self.log_error(distribution)
+        return self._log_average(self._log_outside, distribution) - self.log_error(distribution)
 
-    def _log_apart(self, distribution: ScalarDistribution) -> Array:
+    def _log_average(self, function: Callable[[Any], Array], distribution: Any) -> Array:
+        if not isinstance(distribution, Mixture):
+            return function(distribution)
+        shape, dtype = distribution._shape_with(self.low), self.low.value.dtype
+        return distribution._log_average(partial(self._log_average, function), shape, dtype)
+
+    def _log_inside(self, part: ScalarDistribution) -> Array:
+        mass = part._log_mass(self.low)
         if self.is_point:
-            return jnp.log(-jnp.expm1(distribution._log_mass(self.low)))
-        if isinstance(distribution, Mixture):
-            shape, dtype = distribution._shape_with(self.low), self.low.value.dtype
-            return distribution._log_average(self._log_apart, shape, dtype)
-        on_end = distribution._log_mass(self.low) == 0  # A point mass, which is inside.
-        under = jnp.where(on_end, -jnp.inf, distribution._log_tail(self.low, False))
-        return log_sum(jnp.stack([under, distribution._log_tail(self.high, True)]))
+            return mass
+        return log_sum(jnp.stack([mass, log_between(part, self.low, self.high)]))
+
+    def _log_outside(self, part: ScalarDistribution) -> Array:
+        on_low = part._log_mass(self.low) == 0  # A point mass, which is inside.
+        if self.is_point:
+            return jnp.where(on_low, -jnp.inf, jnp.zeros_like(self.low.value))
+        under = jnp.where(on_low, -jnp.inf, part._log_tail(self.low, False))
+        return log_sum(jnp.stack([under, part._log_tail(self.high, True)]))
 
 
 def claim_of(data: Data, shape: Shape, above: Numbers, below: Numbers, null: Numbers) -> Claim:

@@ -171,10 +171,7 @@ def diagnose(data: Data, *, seed: int = 0, **options: Any) -> Diagnosis:
     assert isinstance(data, MeanData)
     ranks, sizes = _ranks(result.fit.prior, data, rng)
     trend, split = _correlation(ranks, np.log(sizes)), _split(data, options, rng)
-    selected, lists = (
-        np.asarray(result.selected),
-        dict(_other_lists(data, result.fit, options)),
-    )
+    selected, lists = (np.asarray(result.selected), dict(_other_lists(data, result.fit, options)))
     return Diagnosis(
         result,
         np.histogram(ranks, 10, (0, 1))[0] / len(ranks),

@@ -6,18 +6,11 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.groups import CHUNK
-from jaxconj.priors.fitting.ascent import (
-    MAX_STEPS,
-    Ascent,
-    unexplored,
-)
-from jaxconj.priors.fitting.objective import (
-    outlier_gains,
-)
+from jaxconj.priors.fitting.ascent import MAX_STEPS, Ascent, unexplored
+from jaxconj.priors.fitting.objective import outlier_gains
 from jaxconj.priors.fitting.search import Mixing, Search
 
 # Nats by which a second component, and each later one, must raise the log marginal to be chosen.
-# Chance gives one population the first about once in 200 times.
 SECOND_GAIN, LATER_GAIN = 8.0, 4.0
 # Steps from each start when the data choose the number of components, and when it is given.
 TRIAL_STEPS, THOROUGH_STEPS = 6, 25

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import Groups
+from jaxconj.batch.groups import SHORT_CHUNKS, Groups
 from jaxconj.batch.record import is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
@@ -182,7 +182,11 @@ def learn(groups: Groups[Observations], model: Model) -> Learnt:
     if model.method in ("grid", "spikes"):
         return _learn_weights(search, model)
 
-    mixing, extreme = _searched(search, model), rows.data._is_extreme()
+    mixing, likely = (
+        _searched(search, model),
+        groups.sample(SHORT_CHUNKS[-1]).batch.data._is_extreme(),
+    )
+    extreme = groups.choose(likely, rows.data._is_extreme, lambda: likely)
     simple = not (
         rows.covariates or form.spike_count or form.truncation or model.method == "strata"
     )

@@ -35,11 +35,8 @@ class Model(Shared):
 
 
 def _whole(field: str, value: Any, least: int, most: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (whole and least <= value <= most):
         raise InputError(f"is {value!r}, but must be a whole number from {least} to {most}", field)
     return int(value)
 

@@ -66,14 +66,17 @@ def _terms(frame: Frame, data: Any, coordinates: list[Array], curved: bool) -> _
     rounding = 256 * jnp.finfo(dtype).eps * abs(frame.origin / frame.unit + coordinates[0]).max()
     steps = jnp.full(count, DIFFERENCE[width(frame.unit)], dtype).at[0].max(rounding)
 
-    def scores(shifts: Array) -> Array:
+    def shift(last: list[Array], shifts: Array) -> tuple[list[Array], Array]:
+        # Stored a turn late, as the oldest XLA does not vectorise a kernel that fills a slice.
         moved = [x + shift for x, shift in zip(coordinates, shifts, strict=True)]
-        return jnp.stack(frame.scores(data, moved))
+        return frame.scores(data, moved), jnp.stack(last)
 
     if not curved:
         slopes = jnp.stack(frame.scores(data, coordinates))
         return _Terms(frame.log_marginal(data, coordinates), slopes, None)
-    table = lax.map(scores, jnp.eye(count + 1, count, -1, dtype) * steps[None])
+    blank = [jnp.zeros_like(data._size)] * count
+    last, earlier = lax.scan(shift, blank, jnp.eye(count + 1, count, -1, dtype) * steps[None])
+    table = jnp.concatenate([earlier[1:], jnp.stack(last)[None]])
     changes = (table[1:] - table[:1]) / steps[:, None, None]
     # A spread's score is far from linear in a location, so differences go along the later one.
     later = jnp.tri(count, dtype=bool)[..., None]

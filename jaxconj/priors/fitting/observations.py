@@ -10,13 +10,13 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.fields import Fields
-from jaxconj.batch.groups import CHUNK, Groups, short_chunk
+from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, short_chunk
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
 from jaxconj.batch.supports import FINITE, NON_NEGATIVE
 from jaxconj.likelihoods.fittable import FittableData, MeanData
 from jaxconj.likelihoods.pairing import check_data
 
-MAX_COVARIATES = 100
+MAX_COVARIATES, MAX_CATEGORIES = 100, 64
 LONG_CHUNK = 4 * CHUNK  # Long enough for XLA to share a loop between cores.
 
 
@@ -125,6 +125,8 @@ def observe(
         raise TypeError(f"a prior cannot be learnt from {name}; give one")
     if not isinstance(data, MeanData) and not (covariates is None and strata is None):
         raise TypeError(f"{name} has no single mean for covariates or strata to explain")
+    if math.prod(data._parameter_shape) > MAX_CATEGORIES:
+        raise InputError(f"a prior can be learnt for at most {MAX_CATEGORIES} categories")
     data = jax.tree.map(lambda x: x if is_traced(x) else np.asarray(x), data)._flatten()
     leaves = jax.tree.leaves(data)
     dtype = leaves[0].dtype
@@ -151,6 +153,8 @@ def _any(data: FittableData, weights: Any) -> bool:
 def in_groups(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:
     """Strata may not be cut, so they get one chunk of a length that many batches share."""
     (count,) = rows.batch_shape
+    if math.prod(rows.data._parameter_shape) > 8:  # Each group's Hessian is then large.
+        return kind(rows, min(short_chunk(count), SHORT_CHUNKS[-1]))
     whole = 0 if rows.strata is None else 1 << (count - 1).bit_length()
     return kind(rows, max(LONG_CHUNK if count > 2 * CHUNK else short_chunk(count), whole))
 

@@ -13,21 +13,9 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups
-from jaxconj.priors.fitting.ascent import (
-    Ascent,
-    Quadratic,
-    Region,
-    ascend,
-    polish,
-    unexplored,
-)
+from jaxconj.priors.fitting.ascent import Ascent, Quadratic, Region, ascend, polish, unexplored
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame, total_log_marginal
-from jaxconj.priors.fitting.objective import (
-    Form,
-    expansion,
-    null_preference,
-    total_slopes,
-)
+from jaxconj.priors.fitting.objective import Form, expansion, null_preference, total_slopes
 from jaxconj.priors.fitting.observations import Observations
 
 SCAN_POINTS = 32
