@@ -77,9 +77,8 @@ def _linear_sums(rows: Observations, frame: Frame, table: Array) -> tuple[Array,
         score, steepness = map(rows.weighted, scores)
         if not rows.covariates:
             return score.sum()[None], steepness.sum()[None, None]
-        return einsum("an,n->a", design, score), einsum(
-            "an,bn->ab", design * steepness[None], design
-        )
+        products = einsum("an,bn->ab", design * steepness[None], design)
+        return einsum("an,n->a", design, score), products
 
     return lax.map(sums, table)
 
@@ -137,9 +136,8 @@ def _centre(groups: Groups[Observations], frame: Frame, table: Array, steps: int
 
     def step(state: tuple[_Centred, int]) -> tuple[_Centred, int]:
         sums = groups.total(_linear_sums, frame, state[0].table)
-        return _Centred(*map(xp.asarray, _newton(frame, slopes, state[0].table, *sums))), state[
-            1
-        ] + 1
+        moved = _newton(frame, slopes, state[0].table, *sums)
+        return _Centred(*map(xp.asarray, moved)), state[1] + 1
 
     return groups.loop(
         lambda state: (state[0].lengths > 0.1).any() & (state[1] < steps), step, (start, 0)
@@ -155,10 +153,8 @@ def _settled(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
 
 def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
     xp, rows = groups.xp, groups.batch
-    fractions, is_spread = (
-        np.linspace(0, 1, NODES, dtype=row.dtype),
-        np.arange(len(row)) == len(row) - 2,
-    )
+    fractions = np.linspace(0, 1, NODES, dtype=row.dtype)
+    is_spread = np.arange(len(row)) == len(row) - 2
 
     def zoom(state: tuple[Any, ...]) -> tuple[Any, ...]:
         zooms, low, high, _, last = state
@@ -173,13 +169,8 @@ def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
         weights = xp.exp(values - values.max())
         kept, step = weights > math.exp(-NEGLIGIBLE), logs[1] - logs[0]
         low, high = xp.where(kept, logs, high).min() - step, xp.where(kept, logs, low).max() + step
-        return (
-            zooms + 1,
-            low,
-            high,
-            kept.sum() > NODES // 2,
-            Nodes(weights / weights.sum(), table, covariances),
-        )
+        nodes = Nodes(weights / weights.sum(), table, covariances)
+        return zooms + 1, low, high, kept.sum() > NODES // 2, nodes
 
     most = xp.log1p((rows.counted * rows.data._strength).sum() / frame.vague) + REACH
     least = xp.clip(xp.log(frame.largest / frame.vague) - row[-2] - REACH / 2, -3 * REACH, -REACH)

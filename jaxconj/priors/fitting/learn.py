@@ -32,7 +32,7 @@ from jaxconj.priors.fitting.strata import integral, search_strata
 # Concentrations that stand for the two limits; the second is per unit of the strongest group.
 UNPOOLED, POOLED = 1e-9, 1e12
 MOST_SPREAD = 60  # Past this a climb is running up an unbounded likelihood.
-LEAST_SHAPE = 2e-3
+LEAST_SHAPE = 2e-3  # A truncated fit with a smaller shape is on its way to 0.
 LEAST_MEMBERS = 0.01  # A component with fewer groups than this has vanished.
 
 
@@ -182,10 +182,8 @@ def learn(groups: Groups[Observations], model: Model) -> Learnt:
     if model.method in ("grid", "spikes"):
         return _learn_weights(search, model)
 
-    mixing, likely = (
-        _searched(search, model),
-        groups.sample(SHORT_CHUNKS[-1]).batch.data._is_extreme(),
-    )
+    mixing = _searched(search, model)
+    likely = groups.sample(SHORT_CHUNKS[-1]).batch.data._is_extreme()
     extreme = groups.choose(likely, rows.data._is_extreme, lambda: likely)
     simple = not (
         rows.covariates or form.spike_count or form.truncation or model.method == "strata"
