@@ -26,6 +26,11 @@ B = TypeVar("B", bound=Batch)
 T = TypeVar("T")
 
 
+def are_many(count: int) -> bool:
+    """Whether so many groups are worth sampling, or taking in blocks."""
+    return count > 2 * CHUNK
+
+
 def short_chunk(count: int) -> int:
     """For slow work and many passes, which are worth a compilation to pad few groups less."""
     return next((size for size in SHORT_CHUNKS if count <= size), CHUNK)
@@ -92,7 +97,7 @@ class CompiledGroups(Groups[B]):
         return function(self.batch, *args)
 
     def total_in_blocks(self, function: Callable[..., Any], *args: Any) -> Any:
-        if self.count <= 2 * CHUNK:
+        if not are_many(self.count):
             return self.total(function, *args)
         length = self.count + -self.count % CHUNK
         blocks = jax.tree.map(

@@ -87,7 +87,7 @@ def _learn(
 
 @jax.jit(static_argnames="before_data")
 def _plugged_in(rows: Observations, learnt: Learnt, before_data: bool = False) -> Distribution:
-    prior = prior_of(learnt, rows if rows.covariates or rows.strata is not None else None)
+    prior = prior_of(learnt, rows)
     return prior._broadcast(rows.batch_shape) if before_data else _update(prior, rows.data)
 
 

@@ -183,7 +183,7 @@ def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
 @jax.jit
 def memberships(rows: Observations, learnt: Learnt) -> Array:
     """Each group's log share in each component of a mixture, on the last axis."""
-    return _update(prior_of(learnt, rows if rows.covariates else None), rows.data).log_weights
+    return _update(prior_of(learnt, rows), rows.data).log_weights
 
 
 def component_nodes(

@@ -1,10 +1,7 @@
 """Learning a prior from the groups, by maximum marginal likelihood."""
 
-from itertools import groupby
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -44,7 +41,7 @@ def group_priors(kind: type[Groups[Any]], rows: Observations, learnt: Learnt) ->
 
 
 def reported(learnt: Learnt, rows: Observations, unscaling: Array, shape: Shape) -> Fit:
-    if rows.covariates or rows.strata is not None:
+    if rows.have_own_priors:
         prior = run(group_priors, rows, learnt)._reshape(shape)
     else:
         prior = prior_of(learnt)
@@ -60,9 +57,9 @@ def _ordered_like(start: Mixture, result: Fit) -> Fit:
     is_point = [isinstance(part, Point) for part in start.components]
     order = np.argsort(np.argsort(np.logical_not(is_point), kind="stable"))
     found = result.prior if isinstance(result.prior, Mixture) else Mixture([result.prior])
-    parts = [found.components[index] for index in order]
-    stacks = (jax.tree.map(lambda *x: jnp.stack(x, -1), *run) for _, run in groupby(parts, type))
-    prior = Mixture._unchecked(found.log_weights[..., order], tuple(stacks))
+    parts = found.components
+    stacks = Mixture([parts[index] for index in order]).stacks
+    prior = Mixture._unchecked(found.log_weights[..., order], stacks)
     named = (
         {name: x[order] if name == "weights" else x for name, x in table.items()}
         for table in (result.estimates, result.standard_errors)

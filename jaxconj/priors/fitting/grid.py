@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.groups import CHUNK, Groups
+from jaxconj.batch.groups import CHUNK, Groups, are_many
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _log_marginal
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame
@@ -144,7 +144,7 @@ def best_weights(groups: Groups[Observations], stack: Any) -> Weighting:
     """Samples of growing size, in float32, leave few exact passes over all the groups."""
     leaf = jax.tree.leaves(stack)[0]
     log_weights = groups.xp.full(leaf.shape[-1], -np.log(leaf.shape[-1]), leaf.dtype)
-    if groups.count > 2 * CHUNK:
+    if are_many(groups.count):
         rough = type(groups)(groups.batch._astype(np.dtype(np.float32)))
         for stage in rough.sample(CHUNK), rough.sample(8 * CHUNK), rough:
             log_weights = _climb(stage, stack._astype(np.float32), log_weights, *ROUGH).following

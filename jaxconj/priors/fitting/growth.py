@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import CHUNK
+from jaxconj.batch.groups import CHUNK, are_many
 from jaxconj.priors.fitting.ascent import MAX_STEPS, Ascent, unexplored
 from jaxconj.priors.fitting.objective import outlier_gains
 from jaxconj.priors.fitting.search import Mixing, Search
@@ -91,7 +91,7 @@ def _grow(search: Search, base: Mixing, choose: bool) -> Mixing:
 def _with_outliers(search: Search, rough: Mixing) -> Mixing:
     """One more component, a wide one, if there are outliers that the sample missed."""
     groups, xp, ((point, *_), used) = search.groups, search.groups.xp, rough
-    if groups.count <= 2 * CHUNK or search.form.truncation:
+    if not are_many(groups.count) or search.form.truncation:
         return rough
     rows, columns = np.arange(len(point)), np.arange(point.shape[1])
     moving = (rows >= search.form.spike_count) & (rows < used)

@@ -100,12 +100,13 @@ def stack_of(frame: Frame, rows: Array, covariates: tuple[Array, ...] = ()) -> D
 @jax.jit
 def prior_of(learnt: Learnt, rows: Observations | None = None) -> Distribution:
     """One prior, or one for each row if it has covariates or a stratum."""
-    frame, covariates = learnt.frame, () if rows is None else rows.covariates
-    if rows is not None and rows.strata is not None:
-        locations = integral(rows.cleaned(), frame, learnt.point[0]).locations
-        return frame.batched_prior([locations, *coordinates_of(learnt.point[0], covariates)[1:]])
-    stack = stack_of(frame, learnt.moving, covariates) if len(learnt.moving) else None
-    return learnt.mixed(stack, () if rows is None else rows.batch_shape)
+    frame = learnt.frame
+    if rows is None or not rows.have_own_priors:
+        return learnt.mixed(stack_of(frame, learnt.moving) if len(learnt.moving) else None)
+    if rows.strata is None:
+        return learnt.mixed(stack_of(frame, learnt.moving, rows.covariates), rows.batch_shape)
+    locations = integral(rows.cleaned(), frame, learnt.point[0]).locations
+    return frame.batched_prior([locations, *coordinates_of(learnt.point[0], rows.covariates)[1:]])
 
 
 def _status(xp: Any, value: Array, converged: Array, at_limit: Any) -> Array:

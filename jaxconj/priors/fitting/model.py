@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -42,9 +41,7 @@ def _whole(field: str, value: Any, least: int, most: int) -> int:
 
 
 def _stack(parts: list[Any], dtype: Any) -> Any:
-    if not parts:
-        return None
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves, -1).astype(dtype), *parts)
+    return Mixture(parts).stacks[0]._astype(dtype) if parts else None
 
 
 def check_family(family: Any, data: Data) -> None:

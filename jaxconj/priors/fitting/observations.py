@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.fields import Fields
-from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, short_chunk
+from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, short_chunk
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
 from jaxconj.batch.supports import FINITE, NON_NEGATIVE
 from jaxconj.likelihoods.fittable import FittableData, MeanData
@@ -39,6 +39,10 @@ class Observations(Batch):
         if self.weights is None:
             return (size > 0).astype(size.dtype)
         return namespace(size).where(size > 0, self.weights, 0)
+
+    @property
+    def have_own_priors(self) -> bool:
+        return bool(self.covariates) or self.strata is not None
 
     def weighted(self, values: Array) -> Array:
         return values if self.weights is None else self.weights * values
@@ -156,7 +160,7 @@ def in_groups(kind: type[Groups[Any]], rows: Observations) -> Groups[Observation
     if math.prod(rows.data._parameter_shape) > 8:  # Each group's Hessian is then large.
         return kind(rows, min(short_chunk(count), SHORT_CHUNKS[-1]))
     whole = 0 if rows.strata is None else 1 << (count - 1).bit_length()
-    return kind(rows, max(LONG_CHUNK if count > 2 * CHUNK else short_chunk(count), whole))
+    return kind(rows, max(LONG_CHUNK if are_many(count) else short_chunk(count), whole))
 
 
 def usable(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:

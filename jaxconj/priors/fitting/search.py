@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups
+from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many
 from jaxconj.priors.fitting.ascent import Ascent, Quadratic, Region, ascend, polish, unexplored
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame, total_log_marginal
 from jaxconj.priors.fitting.objective import Form, expansion, null_preference, total_slopes
@@ -61,8 +61,8 @@ class Search(NamedTuple):
 
     @property
     def sample(self) -> "Search":
-        few = self.groups.count <= 2 * CHUNK
-        return self if few else self._replace(groups=self.groups.sample(CHUNK))
+        many = are_many(self.groups.count)
+        return self._replace(groups=self.groups.sample(CHUNK)) if many else self
 
     def region(self, point: Array, count: Array) -> Region:
         """Weights are relative to the first."""
@@ -119,7 +119,7 @@ class Search(NamedTuple):
     def finish(self, rough: Mixing) -> Mixing:
         """From the sample's best point to that of all the groups."""
         groups, (ascent, count) = self.groups, rough
-        if groups.count <= 2 * CHUNK:
+        if not are_many(groups.count):
             return rough
         near = unexplored(groups.xp, ascent.point)
         if not self.form.truncation:
