@@ -16,8 +16,8 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 
 def pytest_configure(config):
-    """Workers and commands share compilations, in a folder that lasts for this run."""
-    if not hasattr(config, "workerinput"):
+    """Workers and commands share compilations, by default in a folder that lasts for this run."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
