@@ -1,4 +1,4 @@
-"""Validation. Bad host values raise; bad traced values become NaN in their own group."""
+"""Validation. Bad known values raise; bad traced values become NaN in their own group."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxconj.batch.devices import stays_in_jax
 from jaxconj.batch.record import Shape, is_traced
 
 Numbers = Any  # Whatever NumPy or JAX can turn into an array of numbers.
@@ -25,8 +26,10 @@ def _is_number(item: object) -> bool:
 
 
 def numbers(field: str, value: Numbers) -> Any:
-    """A tracer or a NumPy array, with the digits that were given."""
-    if is_traced(value):
+    """A NumPy array unless it stays in JAX, with the digits that were given."""
+    if stays_in_jax(value):
+        if value.dtype.kind == "c":
+            raise InputError("must hold real numbers", field)
         if jnp.issubdtype(value.dtype, jnp.floating) and value.dtype.itemsize < 4:
             return value.astype(np.float32)
         return value.astype(int) if value.dtype == bool else value
@@ -46,16 +49,37 @@ def numbers(field: str, value: Numbers) -> Any:
     return array.astype(np.float64)
 
 
+@jax.jit
+def _first_on_devices(value: Any, holds: Any) -> tuple[list[jax.Array], jax.Array]:
+    """By reductions alone, which need no gather and tell every process the same."""
+    failed, places = ~holds, []
+    for axis, length in enumerate(failed.shape):
+        place = jax.lax.broadcasted_iota(int, failed.shape, axis)
+        places.append(jnp.where(failed, place, length).min())
+        failed &= place == places[-1]
+    return places, jnp.where(failed, jax.lax.broadcast_to_rank(value, failed.ndim), 0).sum()
+
+
+def _first_failure(value: Any, holds: Any) -> tuple[Shape, Any]:
+    if not (stays_in_jax(value) or stays_in_jax(holds)):
+        index = tuple(map(int, np.unravel_index(np.argmin(holds), np.shape(holds))))
+        return index, np.broadcast_to(value, np.shape(holds)).item(index)
+    places, found = jax.device_get(_first_on_devices(value, holds))
+    return tuple(map(int, places)), found.item()
+
+
 def require(field: str, value: Any, holds: Any, description: str) -> Any:
-    """Raise at the first element that does not hold or, if that is traced, return `holds`."""
+    """Raise at the first element that does not hold, unless that is traced.
+
+    The result is `holds` if that is a JAX array, and otherwise True.
+    """
     if is_traced(holds):
         return holds
     if is_traced(value):  # Under grad alone the test is concrete, but the value is not.
         value = jax.lax.stop_gradient(value)
     if np.all(holds):
-        return True
-    index = tuple(map(int, np.unravel_index(np.argmin(holds), np.shape(holds))))
-    found = np.broadcast_to(value, np.shape(holds)).item(index)
+        return holds if isinstance(holds, jax.Array) else True
+    index, found = _first_failure(value, holds)
     missing = found is None or (isinstance(found, float) and np.isnan(found))
     raise InputError(
         f"is {'missing' if missing else repr(found).removesuffix('.0')}, but must be {description}",

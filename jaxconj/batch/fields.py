@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxconj.batch.checks import InputError, Numbers, common_shape, float_type, numbers, require
-from jaxconj.batch.record import Batch, Shape, aligned_empty, is_traced, namespace
+from jaxconj.batch.devices import stays_in_jax
+from jaxconj.batch.record import Batch, Shape, aligned_empty, namespace
 from jaxconj.batch.supports import Support
 from jaxconj.special import triangular
 
@@ -41,8 +42,8 @@ class Fields:
 
     def require(self, field: str, value: Any, holds: Any, description: str, rank: int = 0) -> None:
         holds = require(field, value, holds, description)
-        if is_traced(holds):
-            self.valid &= jnp.broadcast_to(holds.all(axis=range(-rank, 0)), self.shape)
+        if holds is not True:
+            self.valid &= lax.broadcast_to_rank(holds.all(axis=range(-rank, 0)), len(self.shape))
 
     def require_one_dimension(self) -> None:
         """Vectors and matrices must agree in their length, as linear algebra needs."""
@@ -58,24 +59,25 @@ class Fields:
 
     def aligned(self) -> list[Any]:
         """The values in one array library, for exact arithmetic between whole numbers."""
-        if not any(map(is_traced, self.values)):
+        if namespace(*self.values) is np:
             return self.values
         whole = all(
-            x.dtype.kind in "iu" and (is_traced(x) or np.all(abs(x) < 2**31)) for x in self.values
+            x.dtype.kind in "iu" and (stays_in_jax(x) or np.all(abs(x) < 2**31))
+            for x in self.values
         )
-        dtype = jax.dtypes.canonicalize_dtype(np.int64) if whole else self.dtype
+        unsigned = any(x.dtype.kind == "u" for x in self.values)
+        integer = jax.dtypes.canonicalize_dtype(np.uint64 if unsigned else np.int64)
         return [
-            self._spread(jnp, x.astype(dtype), r)
+            lax.broadcast_to_rank(x.astype(integer if whole else self.dtype), len(self.shape) + r)
             for x, r in zip(self.values, self.ranks, strict=True)
         ]
 
     def floats(self) -> list[Any]:
-        """The values in one array library and batch shape, in float64 unless any is traced."""
-        xp, dtype = (jnp, self.dtype) if any(map(is_traced, self.values)) else (np, np.dtype(float))
-        return [
-            self._spread(xp, x.astype(dtype), r)
-            for x, r in zip(self.values, self.ranks, strict=True)
-        ]
+        """The values in one array library and batch shape, in float64 unless any stays in JAX."""
+        pairs = zip(self.values, self.ranks, strict=True)
+        if namespace(*self.values) is jnp:
+            return [self._masked(x, rank) for x, rank in pairs]
+        return [np.broadcast_to(x.astype(float), self._whole(x, rank)) for x, rank in pairs]
 
     def root(self, field: str, matrix: Any, *, definite: bool) -> Any:
         """The triangular factor of a matrix that must be symmetric and positive."""
@@ -95,15 +97,21 @@ class Fields:
         ranks = ranks or ([0] * len(values) if values else self.ranks)
         return [self._finish(x, rank) for x, rank in zip(values or self.values, ranks, strict=True)]
 
-    def _spread(self, xp: Any, value: Any, rank: int) -> Any:
-        return xp.broadcast_to(value, self.shape + _split(value.shape, rank)[1])
+    def _whole(self, value: Any, rank: int) -> Shape:
+        return self.shape + _split(value.shape, rank)[1]
+
+    def _masked(self, value: Any, rank: int) -> Array:
+        """NaN in bad groups. The mask also gives a lone number the sharding of the other fields."""
+        valid = jnp.asarray(self.valid)
+        valid = valid.reshape((valid.shape or (1,) * len(self.shape)) + (1,) * rank)
+        lifted = lax.broadcast_to_rank(value.astype(self.dtype), valid.ndim)
+        return jnp.broadcast_to(jnp.where(valid, lifted, jnp.nan), self._whole(value, rank))
 
     def _finish(self, value: Any, rank: int) -> Array:
-        if is_traced(value) or is_traced(self.valid):
-            valid = jnp.broadcast_to(self.valid, self.shape).reshape(self.shape + (1,) * rank)
-            return jnp.where(valid, self._spread(jnp, value.astype(self.dtype), rank), jnp.nan)
+        if stays_in_jax(value) or stays_in_jax(self.valid):
+            return self._masked(value, rank)
         # One copy, so that later changes to the caller's array cannot reach this one.
-        copy = aligned_empty(self.shape + _split(value.shape, rank)[1], self.dtype)
+        copy = aligned_empty(self._whole(value, rank), self.dtype)
         with np.errstate(over="ignore"):
             copy[...] = value
         return jax.device_put(copy)

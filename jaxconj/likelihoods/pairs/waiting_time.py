@@ -9,7 +9,6 @@ from jax import Array, lax
 
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
-from jaxconj.batch.record import is_traced
 from jaxconj.batch.rows import Rows
 from jaxconj.batch.supports import BINARY, COUNT, FINITE, NON_NEGATIVE, POSITIVE
 from jaxconj.distributions.base import Distribution, Domain
@@ -22,7 +21,7 @@ from jaxconj.special import gamma_poisson
 
 
 def _log_gamma(x: Any) -> Any:
-    if is_traced(x):
+    if isinstance(x, Array):
         return lax.lgamma(x)
     values, places = np.unique(x, return_inverse=True)
     return np.array([math.lgamma(value) for value in values])[places].reshape(x.shape)
