@@ -104,7 +104,8 @@ def elementwise(
     """
 
     def decorate(kernel: Kernel) -> Kernel:
-        function = jax.custom_jvp(lambda *args: kernel(*args))
+        # With its own jit, a kernel is traced once for all its callers.
+        function = jax.custom_jvp(jax.jit(lambda *args: kernel(*args)))
 
         @cache
         def slope(index: int) -> Kernel:
