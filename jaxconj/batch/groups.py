@@ -1,13 +1,14 @@
-"""Whole jobs, written once and run in either of two ways.
+"""Whole jobs, written once and run in any of three ways.
 
 Under a transform, on an accelerator or across devices, a job is one compiled program. Called
 directly on CPU data it is driven from Python over chunks of one fixed length. Then nothing is
 recompiled for a new number of groups, temporaries stay in cache, and NumPy does the sorting.
+Columns too long for memory are driven likewise, and each chunk is spread over all the devices.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
@@ -16,11 +17,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.multihost_utils import process_allgather
 
+from jaxconj.batch.column import Column, Stored, first_column, slices, stored
 from jaxconj.batch.record import Batch, aligned_empty, is_traced
 
 CHUNK = 2**15
 SHORT_CHUNKS = (2**8, 2**12)
+ACCELERATED = 8  # Chunks that an accelerator takes at once, when they are streamed to it.
 
 B = TypeVar("B", bound=Batch)
 T = TypeVar("T")
@@ -122,33 +126,47 @@ class CompiledGroups(Groups[B]):
 class ChunkedGroups(Groups[B]):
     xp = np
 
+    @property
+    def _length(self) -> int:
+        return self.chunk
+
     @cached_property
-    def _chunks(self) -> list[B]:
+    def _kept_chunks(self) -> list[B]:
         return list(self._split(self.batch))
 
-    def _split(self, batch: Batch) -> Iterator[Any]:
-        def piece(start: int, x: np.ndarray) -> np.ndarray:
-            return _padded(np, x[start : start + self.chunk], self.chunk)
+    def _chunks(self) -> Iterable[B]:
+        return self._kept_chunks
 
-        for start in range(0, max(self.count, 1), self.chunk):
+    def _sent(self, rows: np.ndarray) -> Any:
+        return rows
+
+    def _empty(self, like: Any) -> Any:
+        return aligned_empty((self.count, *like.shape[1:]), like.dtype)
+
+    def _split(self, batch: Batch) -> Iterator[Any]:
+        def piece(start: int, x: np.ndarray) -> Any:
+            return self._sent(_padded(np, x[start : start + self._length], self._length))
+
+        for start in range(0, max(self.count, 1), self._length):
             yield jax.tree.map(partial(piece, start), batch) if batch.batch_shape else batch
 
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
-        args = jax.device_put(args) if len(self._chunks) > 1 else args
-        parts = [function(chunk, *args) for chunk in self._chunks]
-        return jax.tree.map(lambda *x: np.sum(x, 0, np.float64).astype(x[0].dtype), *parts)
+        def add(*parts: Any) -> Any:
+            return np.sum([_received(x) for x in parts], 0, np.float64).astype(parts[0].dtype)
+
+        args = jax.device_put(args) if self.count > self._length else args
+        return jax.tree.map(add, *[function(chunk, *args) for chunk in self._chunks()])
 
     def map(self, function: Callable[..., T], *batches: Batch) -> T:
         parts = (function(*args) for args in zip(*map(self._split, batches), strict=True))
         pending = next(parts)
-        leaves, structure = jax.tree.flatten(pending)
-        wholes = [aligned_empty((self.count, *x.shape[1:]), x.dtype) for x in leaves]
-        for start in range(0, self.count, self.chunk):
-            # The next chunk computes while this one is copied.
+        wholes = jax.tree.map(self._empty, pending)
+        for rows in slices(self.count, self._length):
+            # The next chunk is read and computed while this one is copied.
             ready, pending = pending, next(parts, pending)
-            for whole, leaf in zip(wholes, jax.tree.leaves(ready), strict=True):
-                whole[start : start + self.chunk] = np.asarray(leaf)[: self.count - start]
-        return jax.tree.unflatten(structure, wholes)
+            for whole, leaf in zip(*map(jax.tree.leaves, (wholes, ready)), strict=True):
+                whole[rows] = _received(leaf)[: self.count - rows.start]
+        return wholes
 
     def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
         while proceed(state):
@@ -164,6 +182,49 @@ class ChunkedGroups(Groups[B]):
         return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
 
 
+class StreamedGroups(ChunkedGroups[B]):
+    """Columns, of which every process has a copy. Samples of them are arrays, and stay local."""
+
+    def __init__(self, batch: B, chunk: int = CHUNK) -> None:
+        def kept(x: Any) -> Any:
+            return (
+                stored(np.asarray, x) if isinstance(x, Column) and not isinstance(x, Stored) else x
+            )
+
+        super().__init__(jax.tree.map(kept, batch), chunk)
+        self._lead = first_column(batch)
+
+    @property
+    def _length(self) -> int:
+        if self._lead is None:
+            return self.chunk
+        speed = 1 if jax.default_backend() == "cpu" else ACCELERATED
+        return self.chunk * speed * jax.device_count()
+
+    def _chunks(self) -> Iterable[B]:
+        return super()._chunks() if self._lead is None else self._split(self.batch)
+
+    def _sent(self, rows: np.ndarray) -> Any:
+        if self._lead is None or jax.device_count() == 1:
+            return rows
+        sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), ("rows",)), jax.P("rows"))
+        return jax.make_array_from_callback(rows.shape, sharding, rows.__getitem__)
+
+    def _empty(self, like: Any) -> Any:
+        if self._lead is None:
+            return super()._empty(like)
+        return self._lead.store.empty((self.count, *like.shape[1:]), like.dtype)
+
+
+def _received(x: Any) -> np.ndarray:
+    is_local = not isinstance(x, jax.Array) or x.is_fully_addressable or x.is_fully_replicated
+    return np.asarray(x) if is_local else process_allgather(x, tiled=True)
+
+
+def _moved(move: Callable[[Any], Any], tree: T) -> T:
+    return jax.tree.map(lambda x: x if isinstance(x, Column) else move(x), tree)
+
+
 def _is_direct_cpu_call(tree: Any) -> bool:
     # Inside jit even a new constant is traced, whether or not the arguments are.
     arrays = [jnp.zeros(()), *(x for x in jax.tree.leaves(tree) if isinstance(x, jax.Array))]
@@ -177,9 +238,12 @@ def _run_compiled(job: Callable[..., T], options: tuple[tuple[str, Any], ...], *
 
 def run(job: Callable[..., T], *args: Any, **options: Any) -> T:
     """job(kind of Groups, *args, **options), with JAX arrays in the result. Options are static."""
-    if not _is_direct_cpu_call(args):
+    is_streamed = first_column(args) is not None
+    if not (is_streamed or _is_direct_cpu_call(args)):
         return _run_compiled(job, tuple(options.items()), *args)
     with np.errstate(all="ignore"):  # As in JAX, discarded branches may overflow.
+        if is_streamed:
+            return _moved(jax.device_put, job(StreamedGroups, *_moved(np.asarray, args), **options))
         return jax.device_put(job(ChunkedGroups, *jax.tree.map(np.asarray, args), **options))
 
 

@@ -1,27 +1,96 @@
 """Bayesian false discovery rates."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from jax import Array, lax
 
+from jaxconj.batch.column import Column, slices
 from jaxconj.batch.record import namespace
 
+MARKS = 1024  # Values that stand for each sorted run, when the runs are to be merged.
 
-def _running_means(ranked: Array, weights: Array | None) -> Array:
-    """Infinite wherever the next value is a tie, as ties take the mean at the last of them."""
-    xp = namespace(ranked)
+
+def _ranked(keys: Any) -> tuple[Any, Any]:
+    """The order of keys that are not negative, and the keys in it."""
+    if (xp := namespace(keys)) is not np:
+        order = xp.argsort(keys)
+        return order, keys[order]
+    # NumPy sorts values ten times as fast as it finds an order, so the last bits carry the index.
+    mask = (1 << len(keys).bit_length()) - 1
+    order = keys.astype(np.float64, copy=False).view(np.int64) & ~mask
+    order |= np.arange(len(keys))
+    order.sort()
+    order &= mask
+    ranked = keys[order]
+    if len(swapped := np.flatnonzero(ranked[1:] < ranked[:-1])):
+        heads = ranked.astype(np.float64, copy=False).view(np.int64) & ~mask
+        ends = np.searchsorted(heads, [heads[swapped[0]], heads[swapped[-1]] + 1])
+        part = slice(*ends)
+        exact = np.argsort(ranked[part], kind="stable")  # Quick, as it is nearly in order.
+        order[part], ranked[part] = order[part][exact], ranked[part][exact]
+    return order, ranked
+
+
+def _running_means(keys: Any, weights: Any, before: Any = (0, 0)) -> Any:
+    """The mean of the keys up to each. Smaller ones elsewhere have the sum and weight `before`."""
+    xp, (order, ranked) = namespace(keys), _ranked(keys)
     # NumPy adds in sequence, which float32 cannot do for millions of terms; XLA adds in a tree.
     total = partial(xp.cumsum, dtype=np.float64 if xp is np else None)
     if weights is None:
         means = total(ranked)
         means /= xp.arange(1, len(ranked) + 1, dtype=means.dtype)
     else:
-        means = xp.where(ranked < xp.inf, total(weights * ranked) / total(weights), xp.inf)
-    return xp.where(xp.append(ranked[1:] == ranked[:-1], False), xp.inf, means)
+        weights = weights[order]
+        means = (before[0] + total(weights * ranked)) / (before[1] + total(weights))
+        means = xp.where(ranked < xp.inf, means, xp.inf)
+    # Ties take the mean at the last of them.
+    means = xp.where(xp.append(ranked[1:] == ranked[:-1], False), xp.inf, means)
+    if xp is not np:
+        return keys.at[order].set(lax.cummin(means, reverse=True), unique_indices=True)
+    ranked[order] = np.minimum.accumulate(means[::-1])[::-1]
+    return ranked
 
 
-def q_values(error_prob: Array, has_data: Array, weights: Array | None = None) -> Array:
+def _merged_means(keys: Column, weights: Column | None) -> Column:
+    """`_running_means` out of memory: sort runs of rows, then merge one range of values at a time.
+
+    A run keeps each of its values once, so that no tie can make a range too long.
+    """
+    store, runs = keys.store, list(slices(len(keys), keys.store.rows))
+    values, masses, places = (store.empty(keys.shape, np.dtype(x)) for x in ("f8", "f8", "i4"))
+    distinct, marks = [], []
+    for run in runs:
+        order, ranked = _ranked(keys[run])
+        is_first = np.append(True, ranked[1:] != ranked[:-1])
+        firsts, place = np.flatnonzero(is_first), np.empty(len(order), np.int32)
+        place[order] = np.cumsum(is_first, dtype=np.int32) - 1
+        counted = np.ones(len(order)) if weights is None else weights[run][order]
+        values[run] = ranked[firsts]
+        masses[run] = np.add.reduceat(counted, firsts, dtype=np.float64)
+        places[run] = place
+        distinct.append(slice(run.start, run.start + len(firsts)))
+        marks.append(ranked[firsts[:: -(-store.rows // MARKS)]])
+
+    cuts = np.unique(np.concatenate(marks))[:: min(MARKS, store.rows) // 2 + 1]
+    edges = np.array([[*(x.start + np.searchsorted(values[x], cuts)), x.stop] for x in distinct])
+    before = np.zeros(2)
+    for starts, stops in zip(edges.T[:-1], edges.T[1:], strict=True):
+        key, mass = (
+            np.concatenate([x[a:b] for a, b in zip(starts, stops, strict=True)])
+            for x in (values, masses)
+        )
+        parts = np.split(_running_means(key, mass, before), np.cumsum(stops - starts)[:-1])
+        for start, part in zip(starts, parts, strict=True):
+            values[start:] = part
+        before += (key * mass).sum(), mass.sum()
+
+    pairs = zip(runs, distinct, strict=True)
+    return store.joined((values[x][places[run]].astype(keys.dtype) for run, x in pairs), len(keys))
+
+
+def q_values(error_prob: Any, has_data: Any, weights: Any = None) -> Array:
     """The mean error probability of all groups at least as convincing, ties included.
 
     Groups without data get 1 and bad groups NaN; neither counts towards the others. A row
@@ -31,10 +100,5 @@ def q_values(error_prob: Array, has_data: Array, weights: Array | None = None) -
     has_data = has_data if weights is None else has_data & (weights > 0)
     bad = xp.isnan(error_prob)
     keys = xp.where(has_data & ~bad, error_prob, xp.inf)
-    order = xp.argsort(keys)
-    means = _running_means(keys[order], None if weights is None else weights[order])
-    if xp is np:
-        keys[order] = np.minimum.accumulate(means[::-1])[::-1]
-    else:
-        keys = keys.at[order].set(lax.cummin(means, reverse=True), unique_indices=True)
-    return xp.where(bad, xp.nan, xp.where(has_data, keys, 1))
+    means = (_merged_means if isinstance(keys, Column) else _running_means)(keys, weights)
+    return xp.where(bad, xp.nan, xp.where(has_data, means, 1))

@@ -80,7 +80,7 @@ def _summarise(posterior: Any, claim: Claim, reading: _Reading) -> tuple[Array, 
 
 @jax.jit
 def _log_bayes_factor(posterior: Any, prior: Any, claim: Outside, reading: _Reading) -> Array:
-    after, before = (claim.log_odds(reading.scalar(x)) for x in (posterior, prior))
+    after, before = (_log_odds(x, claim, reading) for x in (posterior, prior))
     return after - jnp.broadcast_to(before, after.shape)
 
 
@@ -114,8 +114,9 @@ def _conclude(
         )
     else:
         mean, lower, upper, error = summaries()
+    error = error if error.ndim else xp.asarray(error)
     has_data = xp.broadcast_to(data._size > 0, error.shape)
-    q_value = q_values(xp.asarray(error).ravel(), has_data.ravel(), weights).reshape(error.shape)
+    q_value = q_values(error.ravel(), has_data.ravel(), weights).reshape(error.shape)
     factor = (
         None
         if prior is None
@@ -147,8 +148,17 @@ def _learnt(
     return shaped, reported(learnt, rows, unscaling, shape), pinned, rows.weights
 
 
+@jax.jit
+def _log_odds(distribution: Any, claim: Outside, reading: _Reading) -> Array:
+    return claim.log_odds(reading.scalar(distribution))
+
+
+def _prior_odds(kind: type[Groups[Any]], prior: Any, claim: Outside, reading: _Reading) -> Any:
+    return map_groups(kind, _log_odds, prior, claim, reading)
+
+
 def _check_null(prior: Any, claim: Outside, reading: _Reading) -> None:
-    odds = jax.jit(Outside.log_odds)(claim, reading.scalar(prior))
+    odds = run(_prior_odds, prior, claim, reading)
     if not is_traced(odds) and np.isinf(odds).any():
         raise InputError("must give some probability to the null and some to the rest", "prior")
 
@@ -209,7 +219,9 @@ def screen(
     else:
         before = None
         if isinstance(claim, Outside):
-            before = _update(prior, jax.tree.map(jnp.zeros_like, data))
+            rank = len(data.batch_shape)
+            nothing = jax.tree.map(lambda x: np.zeros(x.shape[rank:], x.dtype), data)
+            before = run(_given, prior, nothing)
             _check_null(before, claim, _Reading(level, None, type(data)))
         updated = Updated(run(_given, prior, data), before, jnp.zeros((), bool))
     reading = _Reading(level, pinned, type(data))

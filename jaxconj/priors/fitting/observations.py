@@ -1,6 +1,7 @@
 """The groups that a prior is learnt from, with their weights, covariates and strata."""
 
 import math
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
+from jaxconj.batch.column import Column, stored, summed
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, short_chunk
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
@@ -58,10 +60,37 @@ class Observations(Batch):
         return Observations(self.data, weights, self.covariates, self.strata)
 
 
+def _on_host(values: Any) -> Any:
+    return values if is_traced(values) or isinstance(values, Column) else np.asarray(values)
+
+
 def _per_group(field: str, values: Any, shape: Shape) -> Any:
     if values.shape != shape:
         raise InputError(f"has shape {values.shape}, but the groups have {shape}", field)
     return values.ravel()
+
+
+def _centred(centres: Any, table: Any, empty: Any) -> Any:
+    """The columns, on the first axis. A missing value is 0 without data, and otherwise NaN."""
+    xp = namespace(table, empty)
+    columns = xp.array(table.T, float, order="C" if xp is np else "K")
+    if xp is jnp or not _are_finite(columns):
+        missing = xp.where(empty[None], centres[:, None], xp.nan)
+        columns = xp.where(FINITE.holds(columns), columns, missing)
+    columns -= centres[:, None]
+    return columns
+
+
+def _are_finite(values: Any) -> bool:
+    return bool(FINITE.holds(np.array([values.min(), values.max()])).all())
+
+
+def _sums(table: Any) -> tuple[Any, Any]:
+    xp = namespace(table)
+    if xp is np and _are_finite(table):
+        return np.ones(len(table)) @ table, np.full(table.shape[1], len(table))
+    finite = FINITE.holds(table)
+    return xp.where(finite, table, 0).sum(0, float), finite.sum(0, float)
 
 
 def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[list[Any], Any]:
@@ -69,30 +98,32 @@ def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[lis
 
     A group without data may lack a covariate, such as log(trials), and then gets its mean.
     """
-    table = numbers("covariates", given)
+    table: Any = given if isinstance(given, Column) else numbers("covariates", given)
     table = table[..., None] if table.shape == shape else table
     if table.shape[:-1] != shape or not 0 < table.shape[-1] <= MAX_COVARIATES:
         wanted = f"the groups' shape, {shape}, and then 1 to {MAX_COVARIATES} columns"
         raise InputError(f"has shape {table.shape}, but must have {wanted}", "covariates")
-    xp = namespace(table, *jax.tree.leaves(data))
-    columns = xp.array(table.reshape(math.prod(shape), -1).T, float, order="C" if xp is np else "K")
-    if xp is jnp or not FINITE.holds(np.array([columns.min(), columns.max()])).all():
-        finite, empty = FINITE.holds(columns), (data._size == 0)[None]
-        require("covariates", table, (finite | empty).T.reshape(table.shape), FINITE.description)
-        columns = xp.where(finite, columns, xp.nan)
-        columns = xp.where(empty & ~finite, xp.nanmean(columns, 1, keepdims=True), columns)
-    mean = xp.mean if xp is np else xp.nanmean
-    centres = mean(columns, 1)
-    columns -= centres[:, None]
+    xp, empty = namespace(table, *jax.tree.leaves(data)), data._size == 0
+    if xp is jnp or not _are_finite(table):
+        allowed = FINITE.holds(table) | empty.reshape((*shape, 1))
+        require("covariates", table, allowed, FINITE.description)
+    table = table.reshape((math.prod(shape), table.shape[-1]))
+    centres = xp.divide(*summed(_sums, table))
+    centred = partial(_centred, centres)
     if xp is np:
-        gram = columns @ columns.T / columns.shape[1]
+        gram = summed(lambda *rows: (x := centred(*rows)) @ x.T, table, empty) / len(table)
         _require_distinct(gram, centres)
-    scales = xp.sqrt(np.diagonal(gram) if xp is np else mean(columns**2, 1))
-    columns /= scales[:, None]
+    scales = xp.sqrt(np.diagonal(gram) if xp is np else xp.nanmean(centred(table, empty) ** 2, 1))
     slopes = xp.eye(len(scales), len(scales) + 1) / scales[:, None]
     intercept = xp.append(-centres / scales, 1)[None]
     dtype = jax.tree.leaves(data)[0].dtype
-    return list(columns.astype(dtype, copy=False)), xp.concatenate([intercept, slopes])
+
+    def scaled(*rows: Any) -> list[Any]:
+        columns = centred(*rows)
+        columns /= scales[:, None]
+        return list(columns.astype(dtype, copy=False))
+
+    return stored(scaled, table, empty), xp.concatenate([intercept, slopes])
 
 
 def _require_distinct(gram: np.ndarray, centres: np.ndarray) -> None:
@@ -131,11 +162,14 @@ def observe(
         raise TypeError(f"{name} has no single mean for covariates or strata to explain")
     if math.prod(data._parameter_shape) > MAX_CATEGORIES:
         raise InputError(f"a prior can be learnt for at most {MAX_CATEGORIES} categories")
-    data = jax.tree.map(lambda x: x if is_traced(x) else np.asarray(x), data)._flatten()
+    data = jax.tree.map(_on_host, data)._flatten()
     leaves = jax.tree.leaves(data)
     dtype = leaves[0].dtype
-    if weights is not None:
+    if isinstance(weights, Column):
+        require("weights", weights, NON_NEGATIVE.holds(weights), NON_NEGATIVE.description)
+    elif weights is not None:
         (weights,) = Fields(weights=(weights, NON_NEGATIVE)).finish()
+    if weights is not None:
         weights = _per_group("weights", weights, shape).astype(dtype)
     if not leaves[0].size or not (any(map(is_traced, [*leaves, weights])) or _any(data, weights)):
         raise InputError("no group has any data to learn a prior from")
@@ -149,7 +183,7 @@ def observe(
 
 
 def _any(data: FittableData, weights: Any) -> bool:
-    rows = jax.tree.map(np.asarray, Observations(data, weights, (), None))
+    rows = jax.tree.map(_on_host, Observations(data, weights, (), None))
     # The first groups nearly always settle it.
     return any(part.counted.any() for part in (jax.tree.map(lambda x: x[:64], rows), rows))
 
