@@ -47,6 +47,7 @@ from jaxconj.likelihoods.predictive import predictive
 from jaxconj.likelihoods.reference import Flat, Jeffreys
 from jaxconj.priors.conflict import conflict_prob
 from jaxconj.priors.elicit import elicit
+from jaxconj.priors.fitting.covariate_model import CovariateModel
 from jaxconj.priors.fitting.fit import Fit, fit
 from jaxconj.priors.fitting.learn import FitStatus
 from jaxconj.priors.hyperposterior import Hyperposterior, hyperposterior
@@ -61,6 +62,7 @@ __all__ = [
     "Binomial",
     "BinomialData",
     "Comparison",
+    "CovariateModel",
     "Data",
     "Diagnosis",
     "Dirichlet",

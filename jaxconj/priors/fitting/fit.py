@@ -1,5 +1,6 @@
 """Learning a prior from the groups, by maximum marginal likelihood."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,19 @@ from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
+from jaxconj.priors.fitting.covariate_model import CovariateModel, covariate_model
 from jaxconj.priors.fitting.estimates import Named, estimates
 from jaxconj.priors.fitting.learn import FitStatus, Learnt, learn, prior_of
 from jaxconj.priors.fitting.model import Model, check_family, specified, started
 from jaxconj.priors.fitting.observations import Observations, in_groups, observe, usable
+from jaxconj.priors.fitting.scaling import Scaling
 
 
 class Fit(Record):
     """A learnt prior, the groups' total log marginal under it, and how the search ended.
 
     With covariates or strata, each group has its own prior. `components` counts spikes too.
+    With covariates and no strata, `model` gives the priors of new groups.
     """
 
     prior: Distribution
@@ -30,6 +34,7 @@ class Fit(Record):
     components: int | Array
     estimates: Named
     standard_errors: Named
+    model: CovariateModel | None = None
 
 
 def _learn(kind: type[Groups[Any]], rows: Observations, model: Model) -> Learnt:
@@ -40,7 +45,7 @@ def group_priors(kind: type[Groups[Any]], rows: Observations, learnt: Learnt) ->
     return in_groups(kind, rows).map(prior_of, learnt, rows)
 
 
-def reported(learnt: Learnt, rows: Observations, unscaling: Array, shape: Shape) -> Fit:
+def reported(learnt: Learnt, rows: Observations, scaling: Scaling, shape: Shape) -> Fit:
     if rows.have_own_priors:
         prior = run(group_priors, rows, learnt)._reshape(shape)
     else:
@@ -48,23 +53,29 @@ def reported(learnt: Learnt, rows: Observations, unscaling: Array, shape: Shape)
     status, count = learnt.status, learnt.count
     if not is_traced(status):
         status, count = FitStatus(int(status)), int(count)  # type: ignore[assignment]
-    named = estimates(learnt, unscaling, rows.strata is not None)
-    return Fit(prior, learnt.value, status, count, *named)
+    values, errors = estimates(learnt, scaling.unscaling, rows.strata is not None)
+    model = covariate_model(learnt, scaling) if rows.covariates and rows.strata is None else None
+    return Fit(prior, learnt.value, status, count, values, errors, model)
 
 
 def _ordered_like(start: Mixture, result: Fit) -> Fit:
     """With the spikes, which a search keeps first, back in their places."""
     is_point = [isinstance(part, Point) for part in start.components]
     order = np.argsort(np.argsort(np.logical_not(is_point), kind="stable"))
-    found = result.prior if isinstance(result.prior, Mixture) else Mixture([result.prior])
-    parts = found.components
-    stacks = Mixture([parts[index] for index in order]).stacks
-    prior = Mixture._unchecked(found.log_weights[..., order], stacks)
-    named = (
+
+    def ordered(prior: Distribution) -> Mixture:
+        found = prior if isinstance(prior, Mixture) else Mixture([prior])
+        parts = found.components
+        stacks = Mixture([parts[index] for index in order]).stacks
+        return Mixture._unchecked(found.log_weights[..., order], stacks)
+
+    values, errors = (
         {name: x[order] if name == "weights" else x for name, x in table.items()}
         for table in (result.estimates, result.standard_errors)
     )
-    return Fit(prior, result.log_marginal, result.status, result.components, *named)
+    model = result.model and replace(result.model, at_centre=ordered(result.model.at_centre))
+    prior = ordered(result.prior)
+    return replace(result, prior=prior, estimates=values, standard_errors=errors, model=model)
 
 
 def fit(
@@ -86,7 +97,7 @@ def fit(
     a group. `weights` counts each group so many times. `truncation`, "component" or "mixture",
     says that zero counts were not recorded.
     """
-    rows, unscaling = observe(data, weights, covariates, strata)
+    rows, scaling = observe(data, weights, covariates, strata)
     if isinstance(family, Distribution):
         if components != 1 or grid is not None:
             raise InputError("is set by the start", "components" if grid is None else "grid")
@@ -94,5 +105,5 @@ def fit(
     else:
         check_family(family, data)
         model = specified(rows, components, grid, truncation)
-    result = reported(run(_learn, rows, model).trimmed(), rows, unscaling, data.batch_shape)
+    result = reported(run(_learn, rows, model).trimmed(), rows, scaling, data.batch_shape)
     return _ordered_like(family, result) if isinstance(family, Mixture) else result

@@ -12,11 +12,13 @@ from jax import Array
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.column import Column, stored, summed
 from jaxconj.batch.fields import Fields
+from jaxconj.batch.frames import column_names
 from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, short_chunk
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
 from jaxconj.batch.supports import FINITE, NON_NEGATIVE
 from jaxconj.likelihoods.fittable import FittableData, MeanData
 from jaxconj.likelihoods.pairing import check_data
+from jaxconj.priors.fitting.scaling import Scaling
 
 MAX_COVARIATES, MAX_CATEGORIES = 100, 64
 LONG_CHUNK = 4 * CHUNK  # Long enough for XLA to share a loop between cores.
@@ -93,8 +95,8 @@ def _sums(table: Any) -> tuple[Any, Any]:
     return xp.where(finite, table, 0).sum(0, float), finite.sum(0, float)
 
 
-def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[list[Any], Any]:
-    """The columns, and the matrix that takes their coefficients to those of the given ones.
+def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[list[Any], Scaling]:
+    """The columns, and how they were made from the given ones.
 
     A group without data may lack a covariate, such as log(trials), and then gets its mean.
     """
@@ -114,8 +116,6 @@ def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[lis
         gram = summed(lambda *rows: (x := centred(*rows)) @ x.T, table, empty) / len(table)
         _require_distinct(gram, centres)
     scales = xp.sqrt(np.diagonal(gram) if xp is np else xp.nanmean(centred(table, empty) ** 2, 1))
-    slopes = xp.eye(len(scales), len(scales) + 1) / scales[:, None]
-    intercept = xp.append(-centres / scales, 1)[None]
     dtype = jax.tree.leaves(data)[0].dtype
 
     def scaled(*rows: Any) -> list[Any]:
@@ -123,7 +123,7 @@ def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[lis
         columns /= scales[:, None]
         return list(columns.astype(dtype, copy=False))
 
-    return stored(scaled, table, empty), xp.concatenate([intercept, slopes])
+    return stored(scaled, table, empty), Scaling.of(centres, scales, dtype, column_names(given))
 
 
 def _require_distinct(gram: np.ndarray, centres: np.ndarray) -> None:
@@ -152,8 +152,8 @@ def _numbered(labels: Numbers, shape: Shape) -> Any:
 
 def observe(
     data: Any, weights: Numbers = None, covariates: Numbers = None, strata: Numbers = None
-) -> tuple[Observations, Any]:
-    """The checked groups, and the matrix that undoes the scaling of coefficients."""
+) -> tuple[Observations, Scaling]:
+    """The checked groups, and how their covariates were scaled."""
     check_data(data)
     name, shape = type(data).__name__, data.batch_shape
     if not isinstance(data, FittableData):
@@ -175,11 +175,13 @@ def observe(
         raise InputError("no group has any data to learn a prior from")
     if not any(map(is_traced, leaves)):
         data._check_learnable()
-    columns, unscaling = (
-        ([], np.ones((1, 1))) if covariates is None else _standardised(covariates, data, shape)
-    )
+    if covariates is None:
+        columns: list[Any] = []
+        scaling = Scaling.of(np.zeros(0), np.ones(0), dtype, None)
+    else:
+        columns, scaling = _standardised(covariates, data, shape)
     ids = None if strata is None else _numbered(strata, shape)
-    return Observations(data, weights, tuple(columns), ids), unscaling.astype(dtype)
+    return Observations(data, weights, tuple(columns), ids), scaling
 
 
 def _any(data: FittableData, weights: Any) -> bool:
