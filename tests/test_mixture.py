@@ -54,6 +54,38 @@ def test_quantiles(eps):
     assert_allclose(average("sf", x), 1 - p, rtol=2048 * eps)
 
 
+@pytest.mark.parametrize(
+    ("family", "peer", "spike"),
+    [(jc.Beta, stats.beta, None), (jc.Gamma, lambda a, b: stats.gamma(a, scale=1 / b), 1.0)],
+)
+def test_quantiles_of_a_batch_whose_slowest_groups_finish_apart(x64, family, peer, spike):
+    rng, count = np.random.default_rng(0), 2**13
+    a, b = np.exp(rng.uniform(np.log(0.2), np.log(1e6), (2, 3, count)))
+    parts, weights = list(map(family, a, b)), rng.dirichlet([0.5] * 4, count)
+    parts, weights = (
+        (parts, weights[:, :3]) if spike is None else ([*parts, jc.Point(spike)], weights)
+    )
+    weights = weights / weights.sum(1, keepdims=True)
+    p = np.where(rng.random(count) < 0.5, rng.random(count), 10 ** -rng.uniform(1, 40, count))
+    x = np.asarray(jc.Mixture(parts, weights).quantile(p))
+
+    def cdf(x):
+        jump = 0 if spike is None else weights[:, 3] * (x >= spike)
+        return (weights.T[:3] * peer(a, b).cdf(x)).sum(0) + jump
+
+    assert (cdf(x * (1 - 1e-12)) <= p * (1 + 1e-8)).all()
+    assert (cdf(x * (1 + 1e-12)) >= p * (1 - 1e-8)).all()
+
+
+def test_a_narrow_peak_within_a_step_is_not_passed_over(x64):
+    # The search starts at the wide part's quantile, beside a peak that has no density there.
+    wide, start = stats.norm(), stats.norm.ppf(0.1)
+    mixture = jc.Mixture([jc.Normal(0, 1), jc.Normal(start - 1e-4, 1e-9)], [1 - 1e-4, 1e-4])
+    x = float(mixture.quantile(0.1 * (1 - 1e-4)))
+    reached = (1 - 1e-4) * wide.cdf(x) + 1e-4 * wide.cdf((x - start + 1e-4) / 1e-9)
+    assert_allclose(reached, 0.1 * (1 - 1e-4), rtol=1e-8)
+
+
 def test_quantiles_land_exactly_on_a_point_mass(eps):
     got = spike_and_slab().quantile([0.15, 0.301, 0.5, 0.699, 0.85])
     assert_array_equal(got[1:4], 0.5)

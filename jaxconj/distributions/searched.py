@@ -29,9 +29,34 @@ class Searched(ScalarDistribution):
             return _search(*lax.stop_gradient((self, p)))
         return _search(self, p)
 
+    def _solve(self, p: Complemented) -> Array:
+        """The quantile, with no derivative, for a p that has the whole batch's shape."""
+        low, high, start = (
+            jnp.broadcast_to(jnp.asarray(x, p.value.dtype), p.batch_shape) for x in self._bracket(p)
+        )
+        inside = (p.value > 0) & (p.complement > 0)
+        first, last = (jnp.where(inside, x, start) for x in (low, high))
+        lanes = self._broadcast(p.batch_shape), p
+        x = least_root(_newton, lanes, first, last, start, whole=self._is_discrete)
+        return jnp.where(inside, x, jnp.where(p.value > 0, high, low))
+
     @abstractmethod
     def _bracket(self, p: Complemented) -> tuple[Array, Array, Array]:
         """The least and most that the quantile can be, and where to start."""
+
+
+def noise(p: Complemented) -> Array:
+    """The rounding in a log tail at the level p."""
+    eps = float(jnp.finfo(p.value.dtype).eps)
+    return 4 * eps * (1 - jnp.log(jnp.minimum(p.value, p.complement)))
+
+
+def slack(p: Complemented) -> Array:
+    """How far a step may fall short of the level, in logs, and be taken to reach it."""
+    eps = float(jnp.finfo(p.value.dtype).eps)
+    return 8 * noise(p) + jnp.where(p.value > p.complement, 2 * eps / p.complement, 0).clip(
+        max=0.01
+    )
 
 
 def _excess(distribution: Searched, p: Complemented, x: Array) -> tuple[Array, Array]:
@@ -42,43 +67,36 @@ def _excess(distribution: Searched, p: Complemented, x: Array) -> tuple[Array, A
     return jnp.where(upper, level - tail, tail - level), tail
 
 
+def _newton(lanes: tuple[Searched, Complemented], x: Array) -> tuple[Array, Array, Array]:
+    distribution, p = lanes
+    eps, point = float(jnp.finfo(x.dtype).eps), Complemented.at(x)
+    upper, log_level = p.value > p.complement, jnp.log(jnp.minimum(p.value, p.complement))
+    excess, tail = _excess(distribution, p, x)
+    jump = jnp.exp(distribution._log_mass(point) - log_level)
+    # On a step or a flat stretch, a level that is reached but for rounding counts as reached.
+    density = distribution._log_prob(point)
+    stepped = (jump > 0) | (density == -jnp.inf)
+    excess += jnp.where(stepped, slack(p), 0)
+    step = excess * jnp.exp(tail - density)
+    within = (excess >= 0) & (jnp.where(upper, -jnp.expm1(-excess), jnp.expm1(excess)) < jump)
+    if distribution._is_discrete:
+        step = jnp.where(
+            excess < 0, jnp.minimum(jnp.floor(step), -1), jnp.maximum(jnp.floor(step), 1)
+        )
+        better = jnp.where(within, x, x - step)
+        return excess, better, better == x
+    # A short step from a point mass or a pole says nothing.
+    usable = ~stepped & ((jnp.abs(excess) < 1e-2) | (jnp.abs(step) > 16 * eps * jnp.abs(x)))
+    settled = within | (~stepped & (jnp.abs(excess) < noise(p)))
+    better = jnp.where(settled, x, jnp.where(usable, x - step, jnp.nan))
+    return excess, better, jnp.abs(better - x) <= 16 * eps * jnp.abs(x)
+
+
 @jax.custom_jvp
 def _search(distribution: Searched, p: Complemented) -> Array:
-    shape, dtype = distribution._shape_with(p), p.value.dtype
+    shape = distribution._shape_with(p)
     p = p._broadcast(shape)
-    low, high, start = (
-        jnp.broadcast_to(jnp.asarray(x, dtype), shape) for x in distribution._bracket(p)
-    )
-    eps, whole = float(jnp.finfo(dtype).eps), distribution._is_discrete
-    upper, log_level = p.value > p.complement, jnp.log(jnp.minimum(p.value, p.complement))
-
-    def newton(x: Array) -> tuple[Array, Array]:
-        excess, tail = _excess(distribution, p, x)
-        noise = 4 * eps * (1 - log_level)
-        point = Complemented.at(x)
-        jump = jnp.exp(distribution._log_mass(point) - log_level)
-        # On a step or a flat stretch, a level that is reached but for rounding counts as reached.
-        density = distribution._log_prob(point)
-        stepped = (jump > 0) | (density == -jnp.inf)
-        slack = 8 * noise + jnp.where(upper, 2 * eps / p.complement, 0).clip(max=0.01)
-        excess += jnp.where(stepped, slack, 0)
-        step = excess * jnp.exp(tail - density)
-        within = (excess >= 0) & (jnp.where(upper, -jnp.expm1(-excess), jnp.expm1(excess)) < jump)
-        if whole:
-            step = jnp.where(
-                excess < 0, jnp.minimum(jnp.floor(step), -1), jnp.maximum(jnp.floor(step), 1)
-            )
-            return excess, jnp.where(within, x, x - step)
-        # A short step from a point mass or a pole says nothing.
-        usable = ~stepped & ((jnp.abs(excess) < 1e-2) | (jnp.abs(step) > 16 * eps * jnp.abs(x)))
-        settled = within | (~stepped & (jnp.abs(excess) < noise))
-        return excess, jnp.where(settled, x, jnp.where(usable, x - step, jnp.nan))
-
-    inside = (p.value > 0) & (p.complement > 0)
-    x = least_root(
-        newton, jnp.where(inside, low, start), jnp.where(inside, high, start), start, whole=whole
-    )
-    x = jnp.where(inside, x, jnp.where(p.value > 0, high, low))
+    x = distribution._solve(p)
     return jnp.where(
         jnp.broadcast_to(distribution._any(jnp.isnan), shape) | jnp.isnan(p.value), jnp.nan, x
     )

@@ -40,11 +40,12 @@ def _root(function: Callable[[Array], Array], start: Array, reach: Array | float
     """The root of an increasing function, by Newton's method on a difference quotient."""
     bits = width(start)
 
-    def newton(x: Array) -> tuple[Array, Array]:
+    def newton(_: None, x: Array) -> tuple[Array, Array, Array]:
         value, nearby = function(jnp.stack([x, x + DIFFERENCE[bits]]))
-        return value, x - jnp.clip(value * DIFFERENCE[bits] / (nearby - value), -3, 3)
+        step = jnp.clip(value * DIFFERENCE[bits] / (nearby - value), -3, 3)
+        return value, x - step, jnp.abs(step) <= LAST_STEP[bits]
 
-    return least_root(newton, start - reach, start + reach, start, tolerance=LAST_STEP[bits])
+    return least_root(newton, None, start - reach, start + reach, start)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -13,6 +13,7 @@ from jaxconj.special.beta_density import are_shapes, at_anchor
 from jaxconj.special.elementwise import elementwise, once, swap, width
 from jaxconj.special.logarithms import log, log1p, log_ratio
 from jaxconj.special.normal import rough_deviate
+from jaxconj.special.roots import householder_gain
 from jaxconj.special.tails import quantile_slopes
 
 MAX_STEPS = 24
@@ -60,9 +61,16 @@ def _first_odds(a: Array, b: Array, p: Array) -> Array:
     return jnp.where(is_low, low, jnp.where(is_high, -high, inner))
 
 
-def _within_range(odds: Array) -> Array:
+def within_range(odds: Array) -> Array:
     tiny = float(jnp.finfo(odds.dtype).tiny)
     return jnp.clip(odds, 4 * tiny, 0.25 / tiny)
+
+
+def rough_odds(a: Array, b: Array, p: Array, q: Array) -> Array:
+    """The odds at the quantile to about a tenth of a deviation, with no tail computed."""
+    upper = p > q
+    log_odds = _first_odds(*swap(upper, a, b), jnp.where(upper, q, p))
+    return lax.optimization_barrier(jnp.exp(jnp.where(upper, -log_odds, log_odds)))
 
 
 def _better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
@@ -71,19 +79,13 @@ def _better_odds(a: Array, b: Array, p: Array, odds: Array) -> Array:
     log_tail, slope = beta_tail.inner_tail(a, b, x, y, False)
     newton = once((log(p) - log_tail) / slope)
 
-    # The derivatives of log(slope), each times that power of the Newton step.
-    rise, curve = slope * newton, -(a + b) * x * y * newton * newton
-    first = (a * y - b * x) * newton - rise
-    second = curve - rise * first
-    third = curve * (y - x) * newton - rise * (first * first + second)
-    # Householder's method of order five.
-    c2, c3 = first / 2, (first * first + second) / 6
-    c4 = (first * (first * first + 3 * second) + third) / 24
-    gain = once((1 + 2 * c2 + c3) / (1 + 3 * c2 + 2 * c3 + c2 * c2 + c4))
-    step = newton * jnp.where((jnp.abs(first) < 1.5) & (gain > 0.3) & (gain < 4), gain, 1)
+    curve = -(a + b) * x * y * newton * newton
+    step = newton * householder_gain(
+        slope * newton, (a * y - b * x) * newton, curve, curve * (y - x) * newton
+    )
     # A distribution too narrow for the floats to resolve is where it started.
     resolved = jnp.minimum(a, b) * float(jnp.finfo(a.dtype).eps) ** 2 < 1e-4
-    return _within_range(odds * jnp.exp(jnp.where(resolved, step, 0)))
+    return within_range(odds * jnp.exp(jnp.where(resolved, step, 0)))
 
 
 def _start(a: Array, b: Array, p: Array) -> tuple[Array, Array, Array]:

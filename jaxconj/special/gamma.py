@@ -67,6 +67,11 @@ def log_tail(a: Array, z: Array, upper: Array) -> Array:
     return jnp.where(is_shape(a) & ~jnp.isnan(z), value, jnp.nan)
 
 
+def rough_quantile(a: Array, p: Array, q: Array) -> Array:
+    b = _second_shape(a + 16)
+    return b * beta_quantile.rough_odds(a, b, p, q)
+
+
 @elementwise(quantile_slopes(1, lambda *args: (quantile(*args),), log_density, log_tail))
 def quantile(a: Array, p: Array, q: Array) -> Array:
     b = _second_shape(a + 16)

@@ -14,6 +14,7 @@ from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.record import Shape, namespace, show
 from jaxconj.batch.supports import NON_NEGATIVE
 from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.combined.mixture_quantile import quick_quantile
 from jaxconj.distributions.point import Point
 from jaxconj.distributions.searched import Searched
 from jaxconj.special import noise
@@ -142,23 +143,30 @@ class Mixture(Searched):
             jnp.exp(log_weights) * jnp.where(log_weights == -jnp.inf, 0, results), axis=0
         )
 
-    def _log_average(self, function: Callable[[Any], Array], shape: Shape, dtype: Any) -> Array:
-        """The log of the weighted mean of exp(function), with no array for all components."""
-
-        def add(
-            running: RunningLogSum, part: tuple[Array, Distribution]
-        ) -> tuple[RunningLogSum, None]:
-            log_weight = jnp.broadcast_to(part[0], shape).astype(dtype)
-            return running.add(_log_term(log_weight, function(part[1]))), None
-
-        running, start = RunningLogSum.empty(shape, dtype), 0
+    def _scan(
+        self, step: Callable[..., tuple[Any, Any]], state: Any, *rows: Array
+    ) -> tuple[Any, Any]:
+        """`lax.scan` of step(state, log weight, component, *rows) over all the components."""
+        results, start = [], 0
         for stack in self.stacks:
             stop = start + jax.tree.leaves(stack)[0].shape[-1]
             parts = jax.tree.map(
                 lambda x: jnp.moveaxis(x, -1, 0), (self.log_weights[..., start:stop], stack)
             )
-            running, start = lax.scan(add, running, parts)[0], stop
-        return running.value()
+            parts += tuple(x[start:stop] for x in rows)
+            state, result = lax.scan(lambda state, part: step(state, *part), state, parts)
+            results.append(result)
+            start = stop
+        return state, jax.tree.map(lambda *x: jnp.concatenate(x), *results)
+
+    def _log_average(self, function: Callable[[Any], Array], shape: Shape, dtype: Any) -> Array:
+        """The log of the weighted mean of exp(function), with no array for all components."""
+
+        def add(running: RunningLogSum, log_weight: Array, part: Distribution) -> tuple[Any, None]:
+            log_weight = jnp.broadcast_to(log_weight, shape).astype(dtype)
+            return running.add(_log_term(log_weight, function(part))), None
+
+        return self._scan(add, RunningLogSum.empty(shape, dtype))[0].value()
 
     def _log_average_at(self, method: str, x: Complemented, *args: Flag) -> Array:
         return self._log_average(
@@ -212,6 +220,10 @@ class Mixture(Searched):
     @property
     def _is_discrete(self) -> bool:
         return all(getattr(stack, "_is_discrete", False) for stack in self.stacks)
+
+    def _solve(self, p: Complemented) -> Array:
+        quick = quick_quantile(self, p)
+        return super()._solve(p) if quick is None else quick
 
     def _bracket(self, p: Complemented) -> tuple[Array, Array, Array]:
         """The quantile lies between those of the components that have any weight."""

@@ -5,12 +5,13 @@ from jax import Array
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import POSITIVE
-from jaxconj.distributions.base import Domain, ScalarDistribution
+from jaxconj.distributions.base import Domain
+from jaxconj.distributions.smooth import Smooth
 from jaxconj.special import beta_density, beta_quantile, beta_tail, gamma_draws
 from jaxconj.special.elementwise import Flag
 
 
-class Beta(ScalarDistribution):
+class Beta(Smooth):
     """The density x**(alpha - 1) (1 - x)**(beta - 1) / B(alpha, beta) on [0, 1]."""
 
     alpha: Array
@@ -38,6 +39,12 @@ class Beta(ScalarDistribution):
 
     def _quantile(self, p: Complemented) -> Array:
         return beta_quantile.quantile(self.alpha, self.beta, p.value, p.complement)
+
+    def _rough_quantile(self, p: Complemented) -> Array:
+        return beta_quantile.rough_odds(self.alpha, self.beta, p.value, p.complement)
+
+    def _score(self, x: Complemented) -> Array:
+        return self.alpha * x.complement - self.beta * x.value
 
     def _sample(self, seed: Array) -> Array:
         return gamma_draws.beta(seed, self.alpha, self.beta)[0]

@@ -6,12 +6,13 @@ from jax import Array
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import POSITIVE
-from jaxconj.distributions.base import Domain, ScalarDistribution
+from jaxconj.distributions.base import Domain
+from jaxconj.distributions.smooth import Smooth
 from jaxconj.special import gamma, gamma_draws
 from jaxconj.special.elementwise import Flag
 
 
-class Gamma(ScalarDistribution):
+class Gamma(Smooth):
     """The density rate**shape x**(shape - 1) exp(-rate x) / Gamma(shape) for x >= 0."""
 
     shape: Array
@@ -41,6 +42,12 @@ class Gamma(ScalarDistribution):
     def _quantile(self, p: Complemented) -> Array:
         own, _ = self._beside(p)
         return gamma.quantile(self.shape, p.value, p.complement) / own.rate
+
+    def _rough_quantile(self, p: Complemented) -> Array:
+        return gamma.rough_quantile(self.shape, p.value, p.complement) / self.rate
+
+    def _score(self, x: Complemented) -> Array:
+        return self.shape - self.rate * x.value
 
     def _sample(self, seed: Array) -> Array:
         return gamma_draws.standard(seed, self.shape).times(1 / self.rate)

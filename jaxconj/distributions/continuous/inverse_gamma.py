@@ -6,12 +6,13 @@ from jax import Array
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import POSITIVE
-from jaxconj.distributions.base import Domain, ScalarDistribution
+from jaxconj.distributions.base import Domain
+from jaxconj.distributions.smooth import Smooth
 from jaxconj.special import gamma, gamma_draws
 from jaxconj.special.elementwise import Flag
 
 
-class InverseGamma(ScalarDistribution):
+class InverseGamma(Smooth):
     """The distribution of 1 / X for X ~ Gamma(shape, rate=scale)."""
 
     shape: Array
@@ -49,6 +50,12 @@ class InverseGamma(ScalarDistribution):
     def _quantile(self, p: Complemented) -> Array:
         own, _ = self._beside(p)
         return own.scale / gamma.quantile(self.shape, p.complement, p.value)
+
+    def _rough_quantile(self, p: Complemented) -> Array:
+        return self.scale / gamma.rough_quantile(self.shape, p.complement, p.value)
+
+    def _score(self, x: Complemented) -> Array:
+        return self.scale / x.value - self.shape
 
     def _sample(self, seed: Array) -> Array:
         return gamma_draws.standard(seed, self.shape).inverse().times(self.scale)

@@ -6,12 +6,12 @@ from jax import Array
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import FINITE, POSITIVE
-from jaxconj.distributions.base import ScalarDistribution
+from jaxconj.distributions.smooth import Smooth
 from jaxconj.special import noise, normal
 from jaxconj.special.elementwise import Flag
 
 
-class Normal(ScalarDistribution):
+class Normal(Smooth):
     """The normal distribution with mean `loc` and standard deviation `scale`."""
 
     loc: Array
@@ -42,6 +42,9 @@ class Normal(ScalarDistribution):
         return own.loc + own.scale * jnp.broadcast_to(
             normal.quantile(p.value, p.complement), own.batch_shape
         )
+
+    def _score(self, x: Complemented) -> Array:
+        return (self.loc - x.value) / self.scale / self.scale
 
     def _sample(self, seed: Array) -> Array:
         return self.loc + self.scale * noise.normal(seed, self.loc)

@@ -1,17 +1,17 @@
 """Student's t distribution."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import FINITE, POSITIVE, POSITIVE_OR_INFINITE
-from jaxconj.distributions.base import ScalarDistribution
+from jaxconj.distributions.smooth import Smooth
 from jaxconj.special import gamma_draws, noise, student_t
 from jaxconj.special.elementwise import Flag
 
 
-class StudentT(ScalarDistribution):
+class StudentT(Smooth):
     """The distribution of loc + scale T, where T has `df` degrees of freedom, perhaps infinite."""
 
     df: Array
@@ -43,6 +43,12 @@ class StudentT(ScalarDistribution):
     def _quantile(self, p: Complemented) -> Array:
         own, _ = self._beside(p)
         return own.loc + own.scale * student_t.quantile(self.df, p.value, p.complement)
+
+    def _score(self, x: Complemented) -> Array:
+        t = (x.value - self.loc) / self.scale
+        size = lax.stop_gradient(1 + jnp.abs(t))  # Keeps the square from overflowing.
+        t /= size
+        return -t * (1 + 1 / self.df) / (size**-2 + t * t / self.df) * (1 / (size * self.scale))
 
     def _sample(self, seed: Array) -> Array:
         first, second = noise.split(seed)
