@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["special", "batch", "distributions", "likelihoods", "priors", "decisions", "cli"]
+LAYERS = ["special", "batch", "distributions", "likelihoods", "priors", "decisions"]
 PAGES = [
     path
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,7 +39,7 @@ def test_examples_in_the_docs(page):
         assert doctest.DocTestRunner(optionflags=flags).run(test).failed == 0
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-1])
+@pytest.mark.parametrize("layer", LAYERS)
 def test_the_core_imports_only_jax_numpy_and_lower_layers(layer):
     allowed = {"jax", "numpy", *sys.stdlib_module_names}
     allowed |= {f"jaxconj.{lower}" for lower in LAYERS[: LAYERS.index(layer) + 1]}
