@@ -45,6 +45,7 @@ from jaxconj.likelihoods.pairs.regression import RegressionData
 from jaxconj.likelihoods.pairs.waiting_time import WaitingTimeData
 from jaxconj.likelihoods.predictive import predictive
 from jaxconj.likelihoods.reference import Flat, Jeffreys
+from jaxconj.likelihoods.shard import shard, unshard
 from jaxconj.priors.conflict import conflict_prob
 from jaxconj.priors.elicit import elicit
 from jaxconj.priors.fitting.covariate_model import CovariateModel
@@ -124,5 +125,7 @@ __all__ = [
     "robustify",
     "screen",
     "sensitivity",
+    "shard",
+    "unshard",
     "update",
 ]

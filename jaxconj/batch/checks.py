@@ -60,7 +60,8 @@ def _first_on_devices(value: Any, holds: Any) -> tuple[list[jax.Array], jax.Arra
     return places, jnp.where(failed, jax.lax.broadcast_to_rank(value, failed.ndim), 0).sum()
 
 
-def _first_failure(value: Any, holds: Any) -> tuple[Shape, Any]:
+def first_failure(value: Any, holds: Any) -> tuple[Shape, Any]:
+    """The index of the first element that does not hold, and the value there."""
     if not (stays_in_jax(value) or stays_in_jax(holds)):
         index = tuple(map(int, np.unravel_index(np.argmin(holds), np.shape(holds))))
         return index, np.broadcast_to(value, np.shape(holds)).item(index)
@@ -79,7 +80,7 @@ def require(field: str, value: Any, holds: Any, description: str) -> Any:
         value = jax.lax.stop_gradient(value)
     if np.all(holds):
         return holds if isinstance(holds, jax.Array) else True
-    index, found = _first_failure(value, holds)
+    index, found = first_failure(value, holds)
     missing = found is None or (isinstance(found, float) and np.isnan(found))
     raise InputError(
         f"is {'missing' if missing else repr(found).removesuffix('.0')}, but must be {description}",

@@ -1,10 +1,24 @@
-"""Arrays on an accelerator or across devices, which stay where they are."""
+"""Arrays on an accelerator or across devices, which stay where they are.
 
-from typing import Any
+Sorts, gathers and loops raise on a mesh's Explicit axes. So work is done with every axis Auto,
+where the compiler places it, and the results then get the sharding of the groups.
+"""
 
-from jax import Array
+import math
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from jaxconj.batch.record import is_traced
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, NamedSharding, P, lax
+from jax.sharding import AxisType, get_abstract_mesh, reshard, use_abstract_mesh
+
+from jaxconj.batch.record import Batch, Shape, is_traced
+
+Arguments = ParamSpec("Arguments")
+T = TypeVar("T")
 
 
 def stays_in_jax(value: Any) -> bool:
@@ -15,3 +29,146 @@ def stays_in_jax(value: Any) -> bool:
         return True
     devices: set[Any] = value.sharding.device_set
     return len(devices) > 1 or next(iter(devices)).platform != "cpu"
+
+
+def _is_batch(value: object) -> bool:
+    return isinstance(value, Batch)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list)  # A caller's list of numbers may be very long.
+
+
+def _shardings(args: Any) -> Iterator[tuple[Any, Shape]]:
+    """The sharding of each array that is on a mesh, and the batch shape that it belongs to."""
+    for arg in jax.tree.leaves(args, lambda x: _is_batch(x) or _is_list(x)):
+        for x in jax.tree.leaves(arg) if _is_batch(arg) else [arg]:
+            sharding: Any = jax.typeof(x).sharding if is_traced(x) else getattr(x, "sharding", None)
+            if isinstance(sharding, NamedSharding) and not sharding.mesh.empty:
+                if sharding.mesh.explicit_axes:
+                    sharding = NamedSharding(sharding.mesh, jax.typeof(x).sharding.spec)
+                yield sharding, arg.batch_shape if _is_batch(arg) else ()
+
+
+class Layout(NamedTuple):
+    """A mesh, and the groups' lengths and mesh axes up to the last one that is split."""
+
+    mesh: Any
+    lengths: Shape
+    axes: tuple[Any, ...]
+    known: bool  # Under a transform, only the compiler knows how Auto axes are used.
+
+    @classmethod
+    def of(cls, args: Any) -> "Layout | None":
+        found = list(_shardings(args))
+        mesh = found[0][0].mesh if found else get_abstract_mesh()
+        if not (mesh.auto_axes or mesh.explicit_axes):
+            return None
+        for sharding, shape in found:
+            axes = list(sharding.spec[: len(shape)])
+            while axes and not axes[-1]:
+                axes.pop()
+            if axes:
+                return cls(sharding.mesh, shape[: len(axes)], tuple(axes), True)
+        traced = any(map(is_traced, jax.tree.leaves(args, _is_list)))
+        return cls(mesh, (), (), bool(mesh.explicit_axes) or not traced)
+
+    def call(self, function: Callable[..., T], *args: Any, **options: Any) -> T:
+        mesh = self.mesh.abstract_mesh
+        types = tuple(AxisType.Auto if x == AxisType.Explicit else x for x in mesh.axis_types)
+
+        def released(x: Any) -> Any:
+            explicit = isinstance(x, Array) and jax.typeof(x).sharding.mesh.explicit_axes
+            return reshard(x, P()) if explicit else x  # On Auto axes this moves nothing.
+
+        with use_abstract_mesh(mesh.update(axis_types=types)):
+            args, options = jax.tree.map(released, (args, options), is_leaf=_is_list)
+            result = function(*args, **options)
+        return jax.tree.map(self._place, result, is_leaf=_is_batch) if self.known else result
+
+    def _spec(self, shape: Shape) -> P:
+        """The groups' axes where their lengths first appear, and otherwise a copy everywhere."""
+        for start in range(len(shape) - len(self.lengths) + 1):
+            if all(own in (1, x) for own, x in zip(self.lengths, shape[start:], strict=False)):
+                return P(*[None] * start, *self.axes)
+        return P()
+
+    def _place(self, result: Any) -> Any:
+        if not isinstance(result, Batch | Array):
+            return result
+        shape = result.batch_shape if isinstance(result, Batch) else result.shape
+        move: Any = reshard if self.mesh.explicit_axes else lax.with_sharding_constraint
+        sharding = NamedSharding(self.mesh, self._spec(shape))
+        return jax.tree.map(lambda x: move(x, sharding) if isinstance(x, Array) else x, result)
+
+
+def on_any_mesh(function: Callable[Arguments, T]) -> Callable[Arguments, T]:
+    """Let a function that is not compiled whole take arrays with Explicit axes."""
+
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> T:
+        layout = Layout.of((args, options))
+        if layout is None or not layout.mesh.explicit_axes:
+            return function(*args, **options)
+        return layout.call(function, *args, **options)
+
+    return call
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _placed(layout: Layout, function: Callable[..., T], static: tuple[Any, ...], *args: Any) -> T:
+    return layout.call(partial(function, *static), *args)
+
+
+def placed(function: Callable[..., T], *args: Any, static: tuple[Any, ...] = ()) -> T:
+    """function(*static, *args). On a mesh it is compiled, and sharded as its batches are."""
+    layout = Layout.of(args)
+    return function(*static, *args) if layout is None else _placed(layout, function, static, *args)
+
+
+def device_axes(count: int | None = None) -> tuple[str, ...]:
+    """Within `placed`, the mesh's axes, or as many of the first as share so many rows evenly."""
+    mesh = get_abstract_mesh()
+    axes = tuple(axis for axis in mesh.auto_axes if mesh.shape[axis] > 1)
+    while count is not None and count % device_count(axes):
+        axes = axes[:-1]
+    return axes
+
+
+def device_count(axes: tuple[str, ...]) -> int:
+    return math.prod(get_abstract_mesh().shape[axis] for axis in axes)
+
+
+def per_device(
+    function: Callable[..., T], axes: tuple[str, ...], rows: Any, *shared: Any, add: bool = False
+) -> T:
+    """function(each device's rows, *shared), joined on the first axis or else added up."""
+    if not axes:
+        return function(rows, *shared)
+
+    def own(*args: Any) -> T:
+        return lax.psum(function(*args), axes) if add else function(*args)
+
+    return jax.shard_map(
+        own,
+        in_specs=(P(axes), *[P()] * len(shared)),
+        out_specs=P() if add else P(axes),
+        axis_names=set(get_abstract_mesh().auto_axes),
+        check_vma=False,
+    )(rows, *shared)
+
+
+def take_rows(batch: T, count: int, rows: np.ndarray) -> T:
+    """Some of so many rows, for every device. Indices are local, so the count may pass int32."""
+    axes = device_axes(count)
+    owners, places = np.divmod(rows, count // device_count(axes))
+    if places.max() > np.iinfo(jax.dtypes.canonicalize_dtype(np.int64)).max:
+        raise ValueError("over 2**31 groups on one device need jax_enable_x64")
+
+    def own(x: Array) -> Array:
+        if not axes:
+            return x[places]
+        owned = owners.astype(np.int32) == lax.axis_index(axes)
+        return jnp.where(jnp.expand_dims(owned, range(1, x.ndim)), x[places], 0)
+
+    return per_device(partial(jax.tree.map, own), axes, batch, add=True)

@@ -20,6 +20,7 @@ from jax import lax
 from jax.experimental.multihost_utils import process_allgather
 
 from jaxconj.batch.column import Column, Stored, first_column, slices, stored
+from jaxconj.batch.devices import device_axes, per_device, placed, take_rows
 from jaxconj.batch.record import Batch, aligned_empty, is_traced
 
 CHUNK = 2**15
@@ -62,12 +63,13 @@ class Groups(ABC, Generic[B]):
             return self._samples[size]
         offsets = np.arange(size) + np.arange(size) * (5**0.5 - 1) / 2 % 1
         rows = (offsets * (self.count / size)).astype(int)
-        sample = type(self)(
-            jax.tree.map(lambda x: x[rows], self.batch), min(size, self.chunk, CHUNK)
-        )
+        sample = type(self)(self._take(rows), min(size, self.chunk, CHUNK))
         if self.xp is np:  # A traced one might outlive the branch that made it.
             self._samples[size] = sample
         return sample
+
+    def _take(self, rows: np.ndarray) -> B:
+        return jax.tree.map(lambda x: x[rows], self.batch)
 
     def select(self, condition: Any, if_true: T, if_false: T) -> T:
         return jax.tree.map(partial(self.xp.where, condition), if_true, if_false)
@@ -97,18 +99,26 @@ class Groups(ABC, Generic[B]):
 class CompiledGroups(Groups[B]):
     xp = jnp
 
+    def _take(self, rows: np.ndarray) -> B:
+        return take_rows(self.batch, self.count, rows)
+
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(self.batch, *args)
 
     def total_in_blocks(self, function: Callable[..., Any], *args: Any) -> Any:
         if not are_many(self.count):
             return self.total(function, *args)
-        length = self.count + -self.count % CHUNK
-        blocks = jax.tree.map(
-            lambda x: _padded(jnp, x, length).reshape(-1, CHUNK, *x.shape[1:]), self.batch
-        )
-        parts = lax.map(lambda block: function(block, *args), blocks)
-        return jax.tree.map(lambda x: x.sum(0), parts)
+
+        def own(batch: B, *args: Any) -> Any:
+            (count,) = batch.batch_shape
+            length = count + -count % CHUNK
+            blocks = jax.tree.map(
+                lambda x: _padded(jnp, x, length).reshape(-1, CHUNK, *x.shape[1:]), batch
+            )
+            parts = lax.map(lambda block: function(block, *args), blocks)
+            return jax.tree.map(lambda x: x.sum(0), parts)
+
+        return per_device(own, device_axes(self.count), self.batch, *args, add=True)
 
     def map(self, function: Callable[..., T], *batches: Batch) -> T:
         return function(*batches)
@@ -240,7 +250,7 @@ def run(job: Callable[..., T], *args: Any, **options: Any) -> T:
     """job(kind of Groups, *args, **options), with JAX arrays in the result. Options are static."""
     is_streamed = first_column(args) is not None
     if not (is_streamed or _is_direct_cpu_call(args)):
-        return _run_compiled(job, tuple(options.items()), *args)
+        return placed(_run_compiled, *args, static=(job, tuple(options.items())))
     with np.errstate(all="ignore"):  # As in JAX, discarded branches may overflow.
         if is_streamed:
             return _moved(jax.device_put, job(StreamedGroups, *_moved(np.asarray, args), **options))

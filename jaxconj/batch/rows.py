@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.devices import on_any_mesh
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.record import is_traced, namespace
 from jaxconj.batch.supports import COUNT, LARGEST, Support
@@ -61,7 +62,7 @@ class Rows:
             valid = jnp.broadcast_to(self.fields.valid, self.ids.shape).reshape(
                 -1, *[1] * (values.ndim - 1)
             )
-            sums = segment_sum(jnp.where(valid, values, jnp.nan), self.ids, self.count)
+            sums = on_any_mesh(segment_sum)(jnp.where(valid, values, jnp.nan), self.ids, self.count)
             return jnp.where(self.all_placed, sums, jnp.nan)
         if values.ndim == 1:
             # NumPy adds in sequence, so a second sum, about the mean, removes the drift.
@@ -70,6 +71,13 @@ class Rows:
             mean = mean.clip(-LARGEST, LARGEST).astype(np.float32).astype(float)  # Exact products.
             return mean * sizes + np.bincount(self.ids, values - mean[self.ids], self.count)
         return np.stack([self._sums(column) for column in values.T], -1)
+
+    def _of_rows(self, values: Any) -> Any:
+        """For each row, its group's vector."""
+        if self.xp is np:
+            return values[self.ids]
+        sharding = jax.typeof(self.ids).sharding
+        return values.at[self.ids].get(out_sharding=sharding if any(sharding.spec) else None)
 
     def _result(self, sums: Any) -> Any:
         return sums if self.batched else sums[0]
@@ -90,7 +98,7 @@ class Rows:
         cells = self.ids * count + self.xp.clip(categories.astype(self.ids.dtype), 0, count - 1)
         if self.xp is np:
             return self._result(np.bincount(cells, minlength=self.count * count).reshape(-1, count))
-        counts = jax.ops.segment_sum(jnp.ones_like(cells), cells, self.count * count)
+        counts = on_any_mesh(jax.ops.segment_sum)(jnp.ones_like(cells), cells, self.count * count)
         poison = self._sums(jnp.zeros_like(categories))[:, None]
         return self._result(counts.reshape(-1, count).astype(poison.dtype) + poison)
 
@@ -101,7 +109,7 @@ class Rows:
         mean, deviations = 0, vectors
         for _ in range(2):  # The first mean is rounded, so what it leaves is summed again.
             part = self._sums(weights * deviations) / self.xp.where(total == 0, 1, total)
-            mean, deviations = mean + part, deviations - part[self.ids]
+            mean, deviations = mean + part, deviations - self._of_rows(part)
         columns = [self._sums(weights * deviations * column[:, None]) for column in deviations.T]
         return (
             self._result(total[:, 0]),

@@ -3,10 +3,12 @@
 from functools import partial
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.column import Column, slices
+from jaxconj.batch.devices import device_axes, device_count, per_device
 from jaxconj.batch.record import namespace
 
 MARKS = 1024  # Values that stand for each sorted run, when the runs are to be merged.
@@ -90,6 +92,28 @@ def _merged_means(keys: Column, weights: Column | None) -> Column:
     return store.joined((values[x][places[run]].astype(keys.dtype) for run, x in pairs), len(keys))
 
 
+def _means_across(axes: tuple[str, ...], rows: tuple[Array, Array | None]) -> Array:
+    """`_running_means` for one device's keys. Each sorts its own, then shows them to the others.
+
+    None holds more than two devices' keys. All add in the same order, so ties get equal means.
+    """
+    (order, ranked), weights = _ranked(rows[0]), rows[1]
+    counts = ranked < jnp.inf
+    masses = (
+        counts.astype(ranked.dtype) if weights is None else jnp.where(counts, weights[order], 0)
+    )
+    running = jnp.cumsum(jnp.stack([masses * jnp.where(counts, ranked, 0), masses]), 1)
+    own = jnp.concatenate([ranked[None], running])
+
+    def add(device: Array, totals: Array) -> Array:
+        shown = lax.psum(jnp.where(lax.axis_index(axes) == device, own, 0), axes)
+        last = jnp.searchsorted(shown[0], ranked, side="right") - 1
+        return totals + jnp.where(last[None] < 0, 0, shown[1:, last])
+
+    sums, masses = lax.fori_loop(0, device_count(axes), add, jnp.zeros_like(running))
+    return ranked.at[order].set(sums / jnp.where(counts, masses, 1), unique_indices=True)
+
+
 def q_values(error_prob: Any, has_data: Any, weights: Any = None) -> Array:
     """The mean error probability of all groups at least as convincing, ties included.
 
@@ -100,5 +124,8 @@ def q_values(error_prob: Any, has_data: Any, weights: Any = None) -> Array:
     has_data = has_data if weights is None else has_data & (weights > 0)
     bad = xp.isnan(error_prob)
     keys = xp.where(has_data & ~bad, error_prob, xp.inf)
-    means = (_merged_means if isinstance(keys, Column) else _running_means)(keys, weights)
+    if xp is jnp and (axes := device_axes(keys.shape[0])):
+        means: Any = per_device(partial(_means_across, axes), axes, (keys, weights))
+    else:
+        means = (_merged_means if isinstance(keys, Column) else _running_means)(keys, weights)
     return xp.where(bad, xp.nan, xp.where(has_data, means, 1))

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.devices import on_any_mesh
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.groups import Groups, map_groups, run
 from jaxconj.batch.record import Record, is_traced
@@ -159,10 +160,11 @@ def _prior_odds(kind: type[Groups[Any]], prior: Any, claim: Outside, reading: _R
 
 def _check_null(prior: Any, claim: Outside, reading: _Reading) -> None:
     odds = run(_prior_odds, prior, claim, reading)
-    if not is_traced(odds) and np.isinf(odds).any():
+    if not is_traced(odds) and (abs(odds) == np.inf).any():
         raise InputError("must give some probability to the null and some to the rest", "prior")
 
 
+@on_any_mesh
 def screen(
     data: Data,
     *,

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.devices import placed
 from jaxconj.batch.draws import checked_seed, checked_shape, in_blocks, sharded_like
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.record import Batch, Shape
@@ -78,7 +79,7 @@ class Distribution(Batch):
         return _draws(self, checked_seed(key), checked_shape(shape))
 
     def _run(self, method: str, *args: Any) -> Any:
-        return _compiled(method, self, *args)
+        return placed(_compiled, self, *args, static=(method,))
 
     def _argument(self, x: Numbers) -> Complemented:
         event = self.event_shape

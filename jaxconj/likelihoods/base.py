@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxconj.batch.checks import InputError, common_shape
+from jaxconj.batch.devices import placed
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.record import Batch, Shape, together
 from jaxconj.batch.supports import Support
@@ -31,7 +32,7 @@ class Data(Batch):
         common_shape(left=self.batch_shape, right=other.batch_shape)
         if self._parameter_shape != other._parameter_shape:
             raise InputError("the two batches have different numbers of categories or columns")
-        return _pool(self, other)
+        return placed(_pool, self, other)
 
     @property
     def _parameter_shape(self) -> Shape:

@@ -1,14 +1,15 @@
 """Bayes' rule for any pair: the posterior, the evidence and the Bayes factor."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.checks import InputError, common_shape, float_type
+from jaxconj.batch.checks import InputError, common_shape, first_failure, float_type
+from jaxconj.batch.devices import placed
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.groups import in_chunks
 from jaxconj.batch.record import Shape, is_traced, together
@@ -98,7 +99,7 @@ def _log_evidence(prior: Any, data: Data) -> Array:
 
 def _apply(verb: Callable[[Prior, Data], Any], prior: Prior, data: Data) -> Any:
     one_loop = isinstance(prior, (Point, Reference, *data._families))
-    return verb(prior, data) if one_loop else in_chunks(verb, prior, data)
+    return placed(verb, prior, data) if one_loop else in_chunks(partial(placed, verb), prior, data)
 
 
 def proper(prior: Prior, data: Data) -> tuple[Prior, Shape]:
@@ -112,13 +113,18 @@ def proper(prior: Prior, data: Data) -> tuple[Prior, Shape]:
     return prior, shape
 
 
+@jax.jit
+def _is_found(posterior: Distribution, data: Data) -> Array:
+    return ~posterior._any(jnp.isnan) | jnp.isnan(data._size)
+
+
 def update(prior: Prior, data: Data) -> Any:
     """Each group's posterior. A mixture's components are updated and reweighted."""
     posterior = _apply(_update, paired(prior, data)[0], data)
     if isinstance(prior, Reference) and not is_traced(jax.tree.leaves(posterior)[0]):
-        missing = posterior._any(np.isnan) & ~np.isnan(np.asarray(data._size))
-        if missing.any():
-            index = tuple(map(int, np.argwhere(missing)[0]))
+        found = _is_found(posterior, data)
+        if not found.all():
+            index = first_failure(0, found)[0]
             raise InputError(f"is too little for a proper posterior from {prior}", "data", index)
     return posterior
 

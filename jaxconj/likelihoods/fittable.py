@@ -4,12 +4,15 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxconj.batch.devices import device_axes
 from jaxconj.batch.record import namespace
 from jaxconj.distributions.base import Distribution, ScalarDistribution
 from jaxconj.likelihoods.base import Data
+from jaxconj.special.median import bisected_median
 
 # Keeps a location finite when nothing was counted, at this cost in log marginal.
 TRACE_COUNT = 1e-9
@@ -139,6 +142,8 @@ def typical_scales(estimates: Array, errors: Array, known: Array) -> tuple[Array
     xp = namespace(estimates)
 
     def median(values: Array) -> Array:
+        if xp is jnp and device_axes():
+            return bisected_median(values, known)
         return xp.sort(xp.where(known, values, xp.inf))[xp.maximum(known.sum() - 1, 0) // 2]
 
     origin = median(estimates)

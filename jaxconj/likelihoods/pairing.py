@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxconj.batch.checks import InputError, common_shape, numbers, require
-from jaxconj.batch.record import Shape, is_traced, namespace
+from jaxconj.batch.devices import stays_in_jax
+from jaxconj.batch.record import Shape, namespace
 from jaxconj.distributions.base import Distribution, ScalarDistribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.continuous.inverse_gamma import InverseGamma
@@ -75,7 +76,7 @@ def _check_points(prior: Distribution, data: Data, stacked: int = 0) -> None:
         for stack in prior.stacks:
             _check_points(stack, data, stacked + 1)
     elif isinstance(prior, Point):
-        value = prior.value if is_traced(prior.value) else np.asarray(prior.value)
+        value = prior.value if stays_in_jax(prior.value) else np.asarray(prior.value)
         data._require_parameter(
             namespace(value).moveaxis(value, range(-stacked, 0), range(stacked))
         )

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.checks import InputError
+from jaxconj.batch.devices import device_axes, device_count, per_device, placed
 from jaxconj.batch.groups import Groups
 from jaxconj.batch.record import is_traced, namespace
 
@@ -24,22 +25,32 @@ def block_length(count: int, lengths: tuple[int, ...], inputs: Any) -> int:
     return next((length for length in lengths if count <= length), lengths[-1])
 
 
+def _take(table: Any, rows: Any) -> Any:
+    return jax.tree.map(lambda x: x[rows], table)
+
+
 def map_blocks(
     kind: type[Groups[Any]], function: Callable[..., Array], table: Any, rows: Any, *extras: Any
 ) -> Any:
-    """function(table[rows], *extras) for each entry on the first axis of rows and extras."""
+    """function(table[rows], *extras) for each entry on the first axis of rows and extras.
 
-    def take(rows: Any) -> Any:
-        return jax.tree.map(lambda x: x[rows], table)
-
+    Devices share the blocks, for which each gets a copy of the table. Spare blocks may follow.
+    """
     if kind.xp is np:
         return np.concatenate(
-            [function(take(own), *rest) for own, *rest in zip(rows, *extras, strict=True)]
+            [function(_take(table, own), *rest) for own, *rest in zip(rows, *extras, strict=True)]
         )
     if len(rows) == 1:
-        return function(take(rows[0]), *(x[0] for x in extras))
-    block = jax.checkpoint(lambda args: function(*args), prevent_cse=False)
-    return lax.collapse(lax.map(block, (take(rows), *extras)), 0, 2)
+        return function(_take(table, rows[0]), *(x[0] for x in extras))
+    block, axes = jax.checkpoint(lambda args: function(*args), prevent_cse=False), device_axes()
+
+    def own(blocks: Any, table: Any) -> Array:
+        return lax.collapse(lax.map(block, (_take(table, blocks[0]), *blocks[1:])), 0, 2)
+
+    blocks = rows, *extras
+    if spare := -len(rows) % device_count(axes):
+        blocks = _take(blocks, np.arange(len(rows) + spare).clip(max=len(rows) - 1))
+    return per_device(own, axes, blocks, table)
 
 
 class Packing(NamedTuple):
@@ -66,17 +77,30 @@ def _block_starts(test_starts: Any, length: int) -> Any:
     return lax.scan(following, jnp.zeros_like(test_starts[0]), length=blocks + 1)[1]
 
 
-def pack(tests: Any, length: int) -> Packing:
-    """For the test ids of one row or more, which may be traced."""
+def pack_even(xp: Any, count: int, arms: int, length: int) -> Packing:
+    """For one row or more, in consecutive tests of so many arms."""
+    used, index = length - length % arms, xp.arange(count)
+    sources = xp.arange(0, count, used)[:, None] + xp.arange(length)[None]
+    filler = (xp.arange(length) >= used)[None] | (sources >= count)
+    places = index + index // used * (length - used)
+    return Packing(
+        xp.minimum(sources, count - 1),
+        filler | (sources % arms == 0),
+        places,
+        xp.zeros(count, bool),
+    )
+
+
+def _packed(length: int, tests: Any) -> tuple[Packing, Any, Any]:
+    """With the size and the id of the largest test."""
     xp, count = namespace(tests), len(tests)
+    if xp is jnp and device_axes():  # One gather serves every sort and search below.
+        tests = lax.with_sharding_constraint(tests, jax.P())
     order, index = xp.argsort(tests, stable=True), xp.arange(count)
     ids = tests[order]
     test_starts = xp.searchsorted(ids, ids)
     sizes = xp.searchsorted(ids, ids, side="right") - test_starts
     refused = sizes > MAX_ARMS
-    if xp is np and refused.any():
-        problem = f"has {sizes.max():,} arms for the id {int(ids[sizes.argmax()])}"
-        raise InputError(f"{problem}, over the limit of {MAX_ARMS:,}", "tests")
     test_starts = xp.append(xp.where(refused, index, test_starts), count)
     starts = _block_starts(test_starts, length)
     sources = starts[:-1, None] + xp.arange(length)[None]
@@ -84,9 +108,22 @@ def pack(tests: Any, length: int) -> Packing:
     sources = xp.minimum(sources, count - 1)
     ranks = xp.argsort(order, stable=True)
     blocks = xp.searchsorted(starts, index, side="right") - 1
-    return Packing(
+    packing = Packing(
         order[sources],
         filler | (test_starts[sources] == sources),
         (blocks * length + index - starts[blocks])[ranks],
         refused[ranks],
     )
+    return packing, sizes.max(), ids[sizes.argmax()]
+
+
+def pack(tests: Any, length: int) -> Packing:
+    """For the test ids of one row or more, which may be traced."""
+    on_host = isinstance(tests, np.ndarray)
+    packing, most, test = (
+        _packed(length, tests) if on_host else placed(_packed, tests, static=(length,))
+    )
+    if not is_traced(most) and most > MAX_ARMS:
+        problem = f"has {int(most):,} arms for the id {int(test)}"
+        raise InputError(f"{problem}, over the limit of {MAX_ARMS:,}", "tests")
+    return packing

@@ -9,11 +9,18 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
-from jaxconj.batch.draws import sharded_like
+from jaxconj.batch.devices import device_axes, per_device
 from jaxconj.batch.groups import Groups, run
-from jaxconj.batch.record import Record, Shape, together
+from jaxconj.batch.record import Record, Shape, is_traced, together
 from jaxconj.decisions.comparing.arms import Arms
-from jaxconj.decisions.comparing.blocks import MAX_ARMS, Packing, block_length, map_blocks, pack
+from jaxconj.decisions.comparing.blocks import (
+    MAX_ARMS,
+    Packing,
+    block_length,
+    map_blocks,
+    pack,
+    pack_even,
+)
 from jaxconj.decisions.comparing.by_density import by_density
 from jaxconj.decisions.comparing.by_tails import by_tails
 from jaxconj.decisions.comparing.lines import LINES
@@ -22,6 +29,7 @@ from jaxconj.distributions.base import ScalarDistribution
 from jaxconj.special.panels import marching
 
 BLOCK_LENGTHS = (16, 256, 2048)
+MAX_ROWS = 10**9  # With their fillers, they are numbered in int32.
 
 
 class Comparison(Record):
@@ -44,37 +52,53 @@ def _block(posterior: Any, first: Array, sign: Array, reversible: bool) -> Array
 
 
 def _compare(kind: type[Groups[Any]], posterior: Any, packing: Packing, sign: Any) -> Any:
-    def whole(posterior: Any, packing: Packing, sign: Any) -> Any:
-        def block(arms: Any, first: Array) -> Array:
-            return _block(arms, first, sign)
+    signs = kind.xp.broadcast_to(sign, len(packing.rows))
+    results = map_blocks(kind, _block, posterior._flatten(), packing.rows, packing.first, signs)
 
-        results = map_blocks(kind, block, posterior._flatten(), packing.rows, packing.first)
-        columns = (kind.xp.where(packing.refused, np.nan, x[packing.places]) for x in results.T)
-        return [x.reshape(posterior.batch_shape) for x in columns]
+    def unpacked(rows: tuple[Array, Array], results: Array) -> list[Array]:
+        places, refused = rows
+        return [kind.xp.where(refused, np.nan, x[places]) for x in results.T]
 
-    return sharded_like(posterior, (), whole)(posterior, packing, sign)
+    axes = device_axes(len(packing.places)) if kind.xp is jnp else ()
+    columns = per_device(unpacked, axes, (packing.places, packing.refused), results)
+    return [x.reshape(posterior.batch_shape) for x in columns]
+
+
+def _compare_last_axis(kind: type[Groups[Any]], posterior: Any, sign: Any) -> Any:
+    """Each device compares its own tests."""
+
+    def own(posterior: Any, sign: Any) -> Any:
+        count, arms = math.prod(posterior.batch_shape), posterior.batch_shape[-1]
+        packing = pack_even(kind.xp, count, arms, block_length(count, BLOCK_LENGTHS, posterior))
+        return _compare(kind, posterior, packing, sign)
+
+    first, *rest = posterior.batch_shape
+    return per_device(own, device_axes(first) if rest and kind.xp is jnp else (), posterior, sign)
+
+
+def _check_last_axis(shape: Shape) -> None:
+    if not shape:
+        raise InputError("must have its arms on a last axis, but has no axes", "posterior")
+    if shape[-1] > MAX_ARMS:
+        raise InputError(
+            f"has {shape[-1]:,} arms, over the limit of {MAX_ARMS:,}; a long table needs tests",
+            "posterior",
+        )
 
 
 def _test_ids(tests: Numbers, shape: Shape) -> Any:
-    if tests is None:
-        if not shape:
-            raise InputError("must have its arms on a last axis, but has no axes", "posterior")
-        if shape[-1] > MAX_ARMS:
-            raise InputError(
-                f"has {shape[-1]:,} arms, over the limit of {MAX_ARMS:,}; a long table needs tests",
-                "posterior",
-            )
-        return np.arange(math.prod(shape)) // max(shape[-1], 1)
     ids = numbers("tests", tests)
     if len(shape) != 1 or ids.shape != shape:
         raise InputError(
             f"has shape {ids.shape} and the posterior {shape}, but both need one axis of rows",
             "tests",
         )
+    if ids.size > MAX_ROWS:
+        raise InputError(f"has {ids.size:,} rows, over the limit of {MAX_ROWS:,}", "tests")
     if ids.dtype.kind == "f":
-        if not isinstance(ids, np.ndarray):
+        if is_traced(ids):
             raise InputError(f"must be integers when traced, not {ids.dtype}", "tests")
-        require("tests", ids, np.isfinite(ids) & (ids == ids.round()), "a whole number")
+        require("tests", ids, (abs(ids) < np.inf) & (ids == ids.round()), "a whole number")
     return ids
 
 
@@ -97,9 +121,14 @@ def compare(
     if not _is_flag(larger_is_better):
         raise InputError(f"is {larger_is_better!r}, but must be True or False", "larger_is_better")
     (posterior,), shape = together(posterior), posterior.batch_shape
-    ids, dtype = _test_ids(tests, shape), jax.tree.leaves(posterior)[0].dtype
-    if not ids.size:
+    if tests is None:
+        _check_last_axis(shape)
+    ids = None if tests is None else _test_ids(tests, shape)
+    dtype = jax.tree.leaves(posterior)[0].dtype
+    if 0 in shape:
         return Comparison(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
-    packing = pack(ids, block_length(ids.size, BLOCK_LENGTHS, (posterior, ids)))
     sign = 2 * jnp.asarray(larger_is_better, dtype) - 1
+    if ids is None:
+        return Comparison(*run(_compare_last_axis, posterior, sign))
+    packing = pack(ids, block_length(ids.size, BLOCK_LENGTHS, (posterior, ids)))
     return Comparison(*run(_compare, posterior, packing, sign))

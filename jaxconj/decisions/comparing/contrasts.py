@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import Numbers, common_shape, float_type
-from jaxconj.batch.draws import sharded_like
+from jaxconj.batch.devices import device_axes, per_device, placed
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.groups import Groups, run
 from jaxconj.batch.record import is_traced, together
@@ -35,7 +35,7 @@ def _checked(x: Any, y: Any, field: str, given: Numbers, support: Support) -> li
     common_shape(x=x.batch_shape, y=y.batch_shape, **{field: fields.shape})
     fields.dtype = float_type(given, *jax.tree.leaves((x, y)))
     (value,) = fields.floats()
-    return together(x, y, Complemented(*fields.finish(value, 1 - value, ranks=[0, 0])))
+    return placed(together, x, y, Complemented(*fields.finish(value, 1 - value, ranks=[0, 0])))
 
 
 @marching
@@ -54,14 +54,15 @@ def _interval(inputs: tuple[Pair, Complemented]) -> Array:
 def _job(
     kind: type[Groups[Any]], pair: Pair, number: Complemented, function: Callable[..., Array]
 ) -> Any:
-    def whole(pair: Pair, number: Complemented) -> Any:
-        table, count = (pair._flatten(), number._flatten()), number.value.size
+    def own(table: tuple[Pair, Complemented]) -> Any:
+        count = table[1].value.size
         length = block_length(count, BLOCK_LENGTHS, table)
         rows = kind.xp.arange(count + -count % length).clip(max=count - 1).reshape(-1, length)
-        results = map_blocks(kind, function, table, rows)[:count]
-        return results.reshape(pair.batch_shape + results.shape[1:])
+        return map_blocks(kind, function, table, rows)[:count]
 
-    return sharded_like(pair, (), whole)(pair, number)
+    axes = device_axes(number.value.size) if kind.xp is jnp else ()
+    results = per_device(own, axes, (pair._flatten(), number._flatten()))
+    return results.reshape(pair.batch_shape + results.shape[1:])
 
 
 def _normal_difference(x: Any, y: Any) -> Normal | None:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import Numbers, common_shape, float_type
+from jaxconj.batch.devices import placed
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.record import leafwise, namespace, together
 from jaxconj.batch.supports import NUMBER
@@ -87,7 +88,7 @@ class Truncated(Integrated, Searched):
             "lower", fields.values[0], low < high, "below upper, with some of the base between them"
         )
         ends = (Complemented(*fields.finish(x, 1 - x)) for x in (low, high))
-        self._store(*together(base, *ends))
+        self._store(*placed(together, base, *ends))
 
     @property
     def _domain(self) -> Domain:

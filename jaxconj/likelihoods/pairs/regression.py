@@ -48,6 +48,7 @@ class RegressionData(Data):
             )
         xp, size = namespace(x), x.shape[-1] + 1
         empty = xp.zeros((*fields.shape, size, size), x.dtype)
+        empty += 0 * y.sum(-1)[..., None, None]  # Which shards it like the groups.
         root = triangular.absorb(empty, [*triangular.columns_of(x), [y]])[0]
         self._store(*fields.finish(np.array(y.shape[-1]), root, ranks=[0, 2]))
 

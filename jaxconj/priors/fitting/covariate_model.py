@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
+from jaxconj.batch.devices import placed, stays_in_jax
 from jaxconj.batch.frames import column_names
-from jaxconj.batch.record import Record, is_traced, show
+from jaxconj.batch.record import Batch, Record, namespace, show
 from jaxconj.batch.supports import FINITE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
@@ -18,6 +19,16 @@ from jaxconj.likelihoods.base import Data
 from jaxconj.priors.fitting.learn import Learnt, prior_of
 from jaxconj.priors.fitting.objective import einsum
 from jaxconj.priors.fitting.scaling import Scaling, in_two_parts
+
+
+class _Table(Batch):
+    """Covariates in two parts, and which of them may be missing."""
+
+    high: Array
+    low: Array
+    excused: Any
+
+    _first_rank = 1
 
 
 class CovariateModel(Record):
@@ -49,13 +60,12 @@ class CovariateModel(Record):
         """
         table = self._table(covariates, data)
         if data is not None:
-            size = data._size if is_traced(data._size) else np.asarray(data._size)
-            xp = jnp if is_traced(size) or is_traced(table) else np
+            size = data._size if stays_in_jax(data._size) else np.asarray(data._size)
             excused = (size == 0)[..., None] & ~FINITE.holds(table)
-            table = xp.where(excused, 0, table)
+            table = namespace(size, table).where(excused, 0, table)
         require("covariates", table, FINITE.holds(table), FINITE.description)
         parts = in_two_parts(table, jax.dtypes.canonicalize_dtype(float))
-        return _priors(self, *parts, False if data is None else excused)
+        return placed(_priors, self, _Table(*parts, False if data is None else excused))
 
     def _table(self, covariates: Numbers, data: Data | None) -> Any:
         given, count = column_names(covariates), self.centre.shape[-1]
@@ -85,7 +95,8 @@ def covariate_model(learnt: Learnt, scaling: Scaling) -> CovariateModel:
 
 
 @jax.jit
-def _priors(model: CovariateModel, high: Array, low: Array, excused: Array) -> Distribution:
+def _priors(model: CovariateModel, table: _Table) -> Distribution:
+    high, low, excused = table._values()
     centre, remainder = (
         jnp.broadcast_to(x.astype(high.dtype), high.shape)
         for x in (model.centre, model.centre_remainder)
