@@ -1,6 +1,7 @@
 """Conjugate Bayesian inference on millions of independent groups at once."""
 
 from jaxconj.batch.checks import InputError
+from jaxconj.decisions.columns import columns
 from jaxconj.decisions.comparing.compare import Comparison, compare
 from jaxconj.decisions.comparing.contrasts import difference_interval, prob_greater, ratio_interval
 from jaxconj.decisions.comparing.experiments import Experiments, compare_experiments
@@ -108,6 +109,7 @@ __all__ = [
     "Truncated",
     "WaitingTimeData",
     "choose_model",
+    "columns",
     "compare",
     "compare_experiments",
     "conflict_prob",

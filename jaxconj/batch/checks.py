@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxconj.batch.devices import stays_in_jax
+from jaxconj.batch.frames import columns_in, float_types, is_frame, on_host
 from jaxconj.batch.record import Shape, is_traced
 
 Numbers = Any  # Whatever NumPy or JAX can turn into an array of numbers.
@@ -21,8 +22,15 @@ class InputError(ValueError):
         self.problem, self.field, self.index = problem, field, index
 
 
-def _is_number(item: object) -> bool:
-    return not isinstance(item, str | bytes | complex) and hasattr(item, "__float__")
+def _is_number(kind: type) -> bool:
+    return not issubclass(kind, str | bytes | complex) and hasattr(kind, "__float__")
+
+
+def _require_numbers(field: str, items: np.ndarray) -> None:
+    """Each type is judged once, so that a long column of objects needs no loop in Python."""
+    if wrong := {kind for kind in set(map(type, items.flat)) if not _is_number(kind)}:
+        is_wrong = np.fromiter(map(wrong.__contains__, map(type, items.flat)), bool)
+        require(field, items, ~is_wrong.reshape(items.shape), "a number")
 
 
 def numbers(field: str, value: Numbers) -> Any:
@@ -33,20 +41,28 @@ def numbers(field: str, value: Numbers) -> Any:
         if jnp.issubdtype(value.dtype, jnp.floating) and value.dtype.itemsize < 4:
             return value.astype(np.float32)
         return value.astype(int) if value.dtype == bool else value
+    if is_frame(value) and value.shape[1]:
+        return np.stack([numbers(f"{field}[{x.name!r}]", x) for x in columns_in(value)], -1)
     try:
-        array = np.asarray(value)
+        array = np.asarray(value := on_host(value))
     except jax.errors.TracerArrayConversionError:
         return jnp.asarray(value)
     except ValueError as error:
         raise InputError("must be a rectangular array of numbers", field) from error
     if np.ma.is_masked(value):
         return np.where(value.mask, np.nan, array)
+    if array.dtype.kind in "iu" and array.itemsize < 4:
+        return array.astype(np.int32)  # NumPy would take their logs in half or single precision.
     if array.dtype.kind in "iu" or array.dtype in (np.float32, np.float64):
         return array
+    if array.dtype.kind in "mM":
+        raise InputError("holds dates or durations; give numbers in a unit of your choice", field)
     if array.dtype.kind != "b" and not jnp.issubdtype(array.dtype, jnp.floating):
-        items = np.asarray(value, object)
-        require(field, items, np.vectorize(_is_number, [bool])(items), "a number")
-    return array.astype(np.float64)
+        _require_numbers(field, np.asarray(value, object))
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError("must hold a single number in each place", field) from error
 
 
 @jax.jit
@@ -99,13 +115,6 @@ def common_shape(**shapes: Shape) -> Shape:
 
 def float_type(*values: Any) -> np.dtype:
     """JAX's default float, unless the only floats with a type of their own are float32."""
-    typed = [
-        x.dtype
-        for x in values
-        if hasattr(x, "dtype")
-        and isinstance(x.dtype, np.dtype)
-        and x.dtype.kind == "f"
-        and not getattr(x, "weak_type", False)
-    ]
+    typed = [dtype for value in values for dtype in float_types(value)]
     single = typed and all(dtype.itemsize <= 4 for dtype in typed)
     return np.dtype(np.float32 if single else jax.dtypes.canonicalize_dtype(np.float64))

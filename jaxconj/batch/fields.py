@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxconj.batch.checks import InputError, Numbers, common_shape, float_type, numbers, require
 from jaxconj.batch.devices import stays_in_jax
+from jaxconj.batch.frames import mismatch
 from jaxconj.batch.record import Batch, Shape, aligned_empty, namespace
 from jaxconj.batch.supports import Support
 from jaxconj.special import triangular
@@ -25,6 +26,8 @@ class Fields:
     """A constructor's arguments, checked at full precision before they are rounded."""
 
     def __init__(self, **given: tuple[Numbers, Support]) -> None:
+        if found := mismatch(given):
+            raise InputError(*found)
         self.dtype = float_type(*(value for value, _ in given.values()))
         self.names, self.ranks = list(given), [support.rank for _, support in given.values()]
         self.values = [numbers(field, value) for field, (value, _) in given.items()]

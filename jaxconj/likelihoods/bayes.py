@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any, cast, overload
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.combined.truncated import Truncated
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
+from jaxconj.likelihoods.conjugacy import Conjugate, Family
 from jaxconj.likelihoods.numerical import NumericalPosterior
 from jaxconj.likelihoods.pairing import Prior, paired
 from jaxconj.likelihoods.reference import Jeffreys, Reference
@@ -118,7 +119,15 @@ def _is_found(posterior: Distribution, data: Data) -> Array:
     return ~posterior._any(jnp.isnan) | jnp.isnan(data._size)
 
 
-def update(prior: Prior, data: Data) -> Any:
+@overload
+def update(prior: Mixture, data: Data) -> Mixture: ...
+@overload
+def update(prior: Family, data: Conjugate[Family]) -> Family: ...
+@overload
+def update(prior: ScalarDistribution, data: Data) -> ScalarDistribution: ...
+@overload
+def update(prior: Prior, data: Data) -> Any: ...
+def update(prior: Prior, data: Any) -> Any:
     """Each group's posterior. A mixture's components are updated and reweighted."""
     posterior = _apply(_update, paired(prior, data)[0], data)
     if isinstance(prior, Reference) and not is_traced(jax.tree.leaves(posterior)[0]):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,7 +10,7 @@ from jax import Array
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.supports import Support
-from jaxconj.distributions.base import Distribution
+from jaxconj.distributions.base import Distribution, ScalarDistribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.combined.truncated import Truncated
 from jaxconj.distributions.point import Point
@@ -44,6 +44,12 @@ def each_component(prior: Distribution, function: Callable[[Any], Distribution])
     return function(prior)
 
 
+@overload
+def predictive(
+    distribution: ScalarDistribution, data_type: type[Data], **design: Numbers
+) -> ScalarDistribution: ...
+@overload
+def predictive(distribution: Distribution, data_type: type[Data], **design: Numbers) -> Any: ...
 def predictive(
     distribution: Distribution, data_type: type[Data], **design: Numbers
 ) -> Distribution:

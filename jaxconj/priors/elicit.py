@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -187,8 +187,11 @@ def _from_mean(
     )
 
 
+Family = TypeVar("Family", bound=Distribution)
+
+
 def elicit(
-    family: type[Distribution],
+    family: type[Family],
     *,
     probs: Numbers = None,
     values: Numbers = None,
@@ -196,7 +199,7 @@ def elicit(
     sd: Numbers = None,
     sample_size: Numbers = None,
     df: Numbers = None,
-) -> Any:
+) -> Family:
     """The Beta, Gamma, Normal or StudentT (given `df`) with two quantiles, or with a mean.
 
     `probs` and `values` have their two entries on the last axis. `mean` goes with `sd` or with
@@ -209,7 +212,7 @@ def elicit(
         raise InputError("must be given for a StudentT, and only then", "df")
     df = math.inf if df is None else df
     if probs is not None and values is not None and all(x is None for x in (mean, sd, sample_size)):
-        return _from_quantiles(family, probs, values, df)
+        return cast(Family, _from_quantiles(family, probs, values, df))
     if mean is not None and probs is None and values is None:
-        return _from_mean(family, mean, sd, sample_size, df)
+        return cast(Family, _from_mean(family, mean, sd, sample_size, df))
     raise InputError("give either probs and values, or mean with sd or sample_size")

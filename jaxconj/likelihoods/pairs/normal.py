@@ -198,6 +198,9 @@ class NormalData(_Moments):
     The marginal is their joint density.
     """
 
+    def __init__(self, count: Numbers, mean: Numbers, sum_sq_dev: Numbers) -> None:
+        super().__init__(count, mean, sum_sq_dev)  # Type checkers would derive one from the fields.
+
     @classmethod
     def from_rows(
         cls, values: Numbers, groups: Numbers = None, *, num_groups: int | None = None
@@ -222,6 +225,9 @@ class LogNormalData(_Moments):
 
     The marginal is the joint density of the amounts themselves.
     """
+
+    def __init__(self, count: Numbers, mean: Numbers, sum_sq_dev: Numbers) -> None:
+        super().__init__(count, mean, sum_sq_dev)  # Type checkers would derive one from the fields.
 
     @classmethod
     def from_rows(
