@@ -118,7 +118,7 @@ REFUSALS = {
     "is '1,00'": text().replace(",100", ',"1,00"').replace(",9000", ',"9,000"'),
     "no header": "",
     "--encoding": text().replace("003", "Zoë").encode("latin-1"),
-    "over the limit": text(header="id,hits,at_bats" + ",x" * 10_000),
+    "columns, over the limit": text(header="id,hits,at_bats" + ",x" * 10_000),
     "line size": text().replace("003", "x" * 3_000_000),
 }
 

@@ -27,6 +27,10 @@ class Store(ABC):
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> "Stored": ...
 
+    def watched(self, parts: Iterable[Any], length: int, each: int) -> Iterable[Any]:
+        """The parts of a pass over so many rows, for a store that shows progress."""
+        return parts
+
     def joined(self, parts: Iterable[Any], length: int) -> Any:
         """A pytree of columns, from pytrees of consecutive rows."""
         wholes, start = None, 0
@@ -54,15 +58,16 @@ class Column(np.lib.mixins.NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
-        """A slice or rising row numbers give an array; an index of later axes gives a column."""
+        """A slice or row numbers give an array; an index of later axes gives a column."""
         if isinstance(index, tuple):
             assert index[0] in (slice(None), ...)
             return deferred(itemgetter(index), self)
         if isinstance(index, slice):
             return self._read(slice(*index.indices(len(self))[:2]))
+        index, places = np.unique(index, return_inverse=True)
         near = np.split(index, np.flatnonzero(np.diff(index // SLICE)) + 1)
         parts = (self[rows[0] : rows[-1] + 1][rows - rows[0]] for rows in near if len(rows))
-        return np.concatenate([self[:0], *parts])
+        return np.concatenate([self[:0], *parts])[places]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
@@ -112,6 +117,20 @@ class Stored(Column, ABC):
 
 def first_column(tree: Any) -> Column | None:
     return next((x for x in jax.tree.leaves(tree) if isinstance(x, Column)), None)
+
+
+def true_rows(flags: Any) -> Iterator[int]:
+    for rows in slices(len(flags)):
+        yield from (rows.start + np.flatnonzero(flags[rows])).tolist()
+
+
+def taken(batch: Any, rows: slice | np.ndarray) -> Any:
+    """Some groups of a flat batch, in memory. One with no batch axes stands for them all."""
+
+    def take(x: Any) -> np.ndarray:
+        return (x if isinstance(x, Column) else np.asarray(x))[rows]
+
+    return jax.tree.map(take, batch) if batch.batch_shape else batch
 
 
 def _cut(tree: Any, rows: slice) -> Any:

@@ -1,1 +1,1 @@
-"""The command line: the only part that touches files, and the only user of DuckDB."""
+"""The command line: the only user of DuckDB."""

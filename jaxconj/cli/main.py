@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jax
 
@@ -15,6 +16,10 @@ from jaxconj.batch.checks import InputError
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # As from Python 3.14, for -1e-3.
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"jaxconj: {message} (see {self.prog} --help)\n")
 
@@ -36,9 +41,10 @@ def _fail(message: object) -> NoReturn:
 def main(argv: Sequence[str] | None = None) -> None:
     try:
         import duckdb
-    except ModuleNotFoundError:
-        _fail("the command needs DuckDB: install jaxconj with its cli extra")
-    from jaxconj.cli import compare, fit, screen
+
+        from jaxconj.cli import cluster, compare, fit, screen
+    except ImportError as error:
+        _fail(f"the command needs the extra cli: install jaxconj with it ({error})")
 
     parser = _Parser(prog="jaxconj", description="Conjugate Bayesian inference on many groups.")
     parser.add_argument("--version", action="version", version=version("jaxconj"))
@@ -48,10 +54,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     _configure_process()
     try:
+        cluster.join(args)
         args.run(args)
     except BrokenPipeError:  # The reader of the summary has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError, RuntimeError, duckdb.Error) as error:
         _fail(error)
+    except MemoryError:
+        _fail("there is not enough memory; a lower --memory-rows needs less")
     except KeyboardInterrupt:
         _fail("interrupted")

@@ -1,21 +1,75 @@
-"""What the commands print."""
+"""What the commands print: lines for people, or the same facts as JSON."""
 
-import sys
+import argparse
+import json
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from jaxconj import Fit, FitStatus, InputError
-from jaxconj.cli.inputs import Job
-from jaxconj.cli.writing import write_table
+from jaxconj.batch.column import slices
+from jaxconj.cli.job import Job
 
 MOST_PRINTED = 20  # Components.
 
 
-def require_success(fit: Fit) -> None:
-    if fit.status == FitStatus.FAILED:
-        raise InputError("the fit did not converge; try fewer components or covariates")
+def _plain(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, Mapping):
+        return {key: _plain(x) for key, x in value.items()}
+    value = np.asarray(value).tolist() if hasattr(value, "dtype") else value
+    if isinstance(value, list | tuple):
+        return [_plain(x) for x in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+@dataclass
+class Summary:
+    lines: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, term: str, text: str, **facts: Any) -> None:
+        self.lines.append(f"{term + ':' * bool(term):<11}{text}")
+        self.facts |= facts
+
+    def add_prior(self, prior: Any) -> None:
+        if prior.batch_shape:
+            return self.add("Prior", "one for each row")
+        if not hasattr(type(prior), "mean"):  # A flat or Jeffreys prior.
+            return self.add("Prior", str(prior), prior=str(prior))
+        mean = np.array2string(np.asarray(prior.mean), formatter={"all": "{:.6g}".format})
+        count = len(getattr(prior, "weights", [1]))
+        text = str(prior) if count <= MOST_PRINTED else f"{count} components"
+        return self.add("Prior", f"{text}, mean {mean}", prior=text, prior_mean=prior.mean)
+
+    def add_fit(self, fit: Fit, covariates: Sequence[str], *notes: str) -> None:
+        if fit.status == FitStatus.FAILED:
+            raise InputError("the fit did not converge; try fewer components or covariates")
+        self.add_prior(fit.prior)
+        for name in fit.standard_errors:
+            values, errors = np.asarray(fit.estimates[name]), np.asarray(fit.standard_errors[name])
+            if name != "coefficients":
+                self.add("", f"{name} {_terms([''] * values.size, values, errors)}")
+            elif fit.prior.batch_shape:
+                for row in zip(np.atleast_2d(values), np.atleast_2d(errors), strict=True):
+                    self.add("", _terms(["intercept", *covariates], *row))
+        status = FitStatus(int(fit.status)).name
+        fields = "components", "log_marginal", "estimates", "standard_errors"
+        facts = {name: getattr(fit, name) for name in fields}
+        self.add("Status", "; ".join([status, *notes]), status=status, **facts)
+
+    def add_rows(self, job: Job) -> None:
+        rows, empty = job.table.length, int((~job.has_data).sum())
+        text = f"{rows:,}, of which {empty:,} without data"
+        self.add("Rows", text, rows=rows, rows_without_data=empty)
+
+    def show(self, args: argparse.Namespace, top: Sequence[Sequence[str]] = ()) -> None:
+        if args.json:
+            print(json.dumps(_plain(self.facts), indent=2))
+        else:
+            print(*self.lines, *(["", *_aligned(top)] if top[1:] else []), sep="\n")
 
 
 def _terms(names: Sequence[str], values: np.ndarray, errors: np.ndarray) -> str:
@@ -23,44 +77,7 @@ def _terms(names: Sequence[str], values: np.ndarray, errors: np.ndarray) -> str:
     return ", ".join(f"{name} {x:.6g} (se {se:.2g})".strip() for name, x, se in terms)
 
 
-def describe_fit(fit: Fit, covariates: Sequence[str]) -> Iterator[str]:
-    prior = fit.prior
-    if prior.batch_shape:
-        yield "Prior:     one for each row"
-    else:
-        mean = np.array2string(np.asarray(prior.mean), formatter={"all": "{:.6g}".format})
-        text = prior if fit.components <= MOST_PRINTED else f"{fit.components} components"
-        yield f"Prior:     {text}, mean {mean}"
-    for name in fit.standard_errors:
-        values, errors = np.asarray(fit.estimates[name]), np.asarray(fit.standard_errors[name])
-        if name != "coefficients":
-            yield f"           {name} {_terms([''] * values.size, values, errors)}"
-        elif prior.batch_shape:
-            for row in zip(np.atleast_2d(values), np.atleast_2d(errors), strict=True):
-                yield f"           {_terms(['intercept', *covariates], *row)}"
-
-
-def describe_rows(job: Job) -> str:
-    return f"Rows:      {job.has_data.size:,}, of which {np.sum(~job.has_data):,} without data"
-
-
-def top_rows(job: Job, results: Mapping[str, np.ndarray], rows: np.ndarray) -> Iterator[str]:
-    table, numbers = job.table, job.numbers
-    labels = [column for column in table.types() if column not in numbers][:1]
-    query = f"SELECT {', '.join(['rowid', *labels])} FROM input WHERE rowid IN {rows.tolist()}"
-    found = {row: cells for row, *cells in table.database.execute(query).fetchall()}
-    lines = [["row", *(table.names[int(column[1:])] for column in [*labels, *numbers]), *results]]
-    for row in rows:
-        label = ["" if cell is None else str(cell).strip() for cell in found[row]]
-        given = [
-            f"{x[row]:.0f}" if column in job.counts else f"{x[row]:.6g}"
-            for column, x in numbers.items()
-        ]
-        outcomes = [
-            ("no", "yes")[int(x[row])] if x.dtype == bool else f"{x[row]:.4g}"
-            for x in results.values()
-        ]
-        lines.append([str(row + 1), *label, *given, *outcomes])
+def _aligned(lines: Sequence[Sequence[str]]) -> Iterator[str]:
     lines = [
         ["".join(c if c.isprintable() else " " for c in cell[:30]) for cell in line]
         for line in lines
@@ -70,19 +87,37 @@ def top_rows(job: Job, results: Mapping[str, np.ndarray], rows: np.ndarray) -> I
         yield "  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True))
 
 
-def _note(text: str) -> None:
-    print(f"jaxconj: note: {text}", file=sys.stderr)
+def least_rows(count: int, keys: Any, ties: Any) -> np.ndarray:
+    """So many rows in order of their finite keys, and then of `ties`."""
+    found = [np.zeros(0, int)]
+    for rows in slices(len(keys) * (count > 0)):
+        key = keys[rows]
+        last = np.partition(key, place := min(count, len(key)) - 1)[place]
+        near = np.flatnonzero((key <= last) & (key < np.inf))
+        found.append(rows.start + near[np.lexsort([ties[rows][near], key[near]])[:count]])
+    best = np.concatenate(found)
+    return best[np.lexsort([ties[best], keys[best]])[: max(count, 0)]]
 
 
-def save(job: Job, results: Mapping[str, np.ndarray], path: Path | None) -> None:
-    """Writes the table if asked to, and notes what a reader of it should know."""
-    table = job.table
-    if table.separator and (
-        long := table.count(f"contains(concat({', '.join(table.types())}), chr(10))")
-    ):
-        _note(f"{long:,} rows span several lines inside quotes; check that no quote is stray")
-    if path and (guarded := write_table(table, job.counts, results, path)):
-        _note(
-            f"in {guarded:,} rows an apostrophe now keeps a cell from running as a "
-            "formula; Parquet needs none"
-        )
+def label_column(args: argparse.Namespace, job: Job) -> list[str]:
+    """The column that names a row, if there is one."""
+    others = [column for column in job.table.types if column not in job.numbers]
+    return [job.table.column(args.id)] if args.id else others[:1]
+
+
+def top_table(
+    args: argparse.Namespace, job: Job, results: Mapping[str, Any], rows: np.ndarray
+) -> list[list[str]]:
+    """A header, and each row's number, label, data and results."""
+    table, labels = job.table, label_column(args, job)
+    columns = [[str(row + 1) for row in rows]]
+    for label in labels if len(rows) else []:
+        found = dict(table.select(f"rowid, {label}::VARCHAR", f"WHERE rowid IN {rows.tolist()}"))
+        columns.append([(found[row] or "").strip() for row in rows])
+    for column, values in job.numbers.items():
+        columns.append([f"{x:.0f}" if column in job.counts else f"{x:.6g}" for x in values[rows]])
+    for values in results.values():
+        is_flag = values.dtype == bool
+        columns.append([("no", "yes")[int(x)] if is_flag else f"{x:.4g}" for x in values[rows]])
+    header = ["row", *map(table.name, [*labels, *job.numbers]), *results]
+    return [header, *map(list, zip(*columns, strict=True))]

@@ -3,15 +3,17 @@
 import math
 import tempfile
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from threading import Lock
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from jaxconj.batch.column import Store, Stored
 from jaxconj.batch.record import Shape, aligned_empty
+from jaxconj.cli.progress import counted
 
 
 @dataclass
@@ -20,6 +22,9 @@ class Scratch(Store):
 
     def empty(self, shape: Shape, dtype: np.dtype) -> Stored:
         return _FileColumn(self, shape, np.dtype(dtype))
+
+    def watched(self, parts: Iterable[Any], length: int, each: int) -> Iterable[Any]:
+        return counted("A pass over the groups", parts, length, each)
 
 
 def _read(file: IO[bytes], lock: Lock, shape: Shape, dtype: np.dtype, rows: slice) -> np.ndarray:

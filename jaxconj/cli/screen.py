@@ -1,14 +1,18 @@
 """`jaxconj screen`."""
 
 import argparse
-from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxconj import FitStatus, Screening, diagnose, screen
-from jaxconj.cli import inputs, printing
-from jaxconj.cli.writing import check_destination
+from jaxconj import Diagnosis, InputError, Screening, diagnose, screen
+from jaxconj.batch.column import Column
+from jaxconj.cli import cluster, options, printing, saved
+from jaxconj.cli.job import Job, load
+from jaxconj.cli.progress import bar
+from jaxconj.decisions.diagnose import MOST_SPLIT, UNCHECKED, some_groups
 
 RESULTS = {
     "posterior_mean": "mean",
@@ -19,10 +23,11 @@ RESULTS = {
     "selected": "selected",
     "log_bayes_factor": "log_bayes_factor",
 }
+REPORTED_ROWS = 20
 
 
 def add_command(commands: Any) -> None:
-    parser = inputs.add_command(
+    parser = options.add_command(
         commands, "screen", "list the groups that lie beyond a threshold", run
     )
     claim = parser.add_mutually_exclusive_group(required=True).add_argument
@@ -39,60 +44,125 @@ def add_command(commands: Any) -> None:
     add("--fdr", type=float, default=0.05, metavar="Q", help="false discovery rate (0.05)")
     add("--level", type=float, default=0.95, metavar="P", help="interval probability (0.95)")
     add("--diagnose", action="store_true", help="check the prior, and try others")
-    inputs.add_output_options(parser)
-    inputs.add_prior_options(parser)
+    options.add_output_options(parser)
+    add("--report", type=Path, metavar="HTML", help="a page of plots and checks to write")
+    options.add_prior_options(parser)
+    add = parser.add_argument_group("from run to run").add_argument
+    add("--prior", type=Path, metavar="FILE", help="a saved prior, or posteriors to continue")
+    add("--save-posteriors", type=Path, metavar="FILE", help="save them, for a later --prior")
+    add("--id", metavar="COL", help="the ids by which posteriors are saved and continued")
 
 
-def _summary(args: argparse.Namespace, job: inputs.Job, result: Screening) -> Iterator[str]:
-    assert result.fit is not None
-    yield from printing.describe_fit(result.fit, args.covariate)
-    notes = [FitStatus(int(result.fit.status)).name]
-    if args.components is None and args.grid is None and args.strata is None:
-        count = int(result.fit.components)
-        notes.append(f"the data chose {count} component{'s' * (count > 1)}")
-    if result.averaged:
-        notes.append("the prior is in doubt, so posteriors average over those that the data allow")
-    yield f"Status:    {'; '.join(notes)}"
-    yield printing.describe_rows(job)
-    if args.null:
-        claim = "not at " * (len(args.null) == 1) or "not from "
-        claim += " to ".join(f"{x:g}" for x in args.null)
+def _summary(
+    args: argparse.Namespace, job: Job, result: Screening, earlier: saved.Saved, prior: Any
+) -> printing.Summary:
+    summary, notes = printing.Summary(facts={"averaged": result.averaged}), []
+    if result.fit is None:
+        summary.add_prior(prior)
     else:
-        claim = f"above {args.above:g}" if args.below is None else f"below {args.below:g}"
-    selected = np.count_nonzero(result.selected)
-    yield f"Selected:  {selected:,} {claim} at a false discovery rate of {args.fdr:g}"
+        if args.components is None and args.grid is None and args.strata is None:
+            count = int(result.fit.components)
+            notes.append(f"the data chose {count} component{'s' * (count > 1)}")
+        if result.averaged:
+            notes.append(
+                "the prior is in doubt, so posteriors average over those that the data allow"
+            )
+        summary.add_fit(result.fit, args.covariate, *notes)
+    summary.add_rows(job)
+    if earlier.is_continued:
+        new, absent = earlier.new_groups, earlier.absent_groups
+        text = f"{job.table.length - new:,} groups; {new:,} are new, and {absent:,} have no row"
+        summary.add("Continued", text, new_groups=new, absent_groups=absent)
+    return summary
 
 
-def _most_convincing(
-    args: argparse.Namespace, job: inputs.Job, results: dict[str, Any], top: int
-) -> np.ndarray:
-    errors = np.where(job.has_data, results["error_prob"], np.inf)
-    rows = np.flatnonzero(errors <= np.partition(errors, top - 1)[top - 1])
+def _claim_in_words(args: argparse.Namespace) -> str:
+    if args.null:
+        ends = " to ".join(f"{x:g}" for x in args.null)
+        return f"not at {ends}" if len(args.null) == 1 else f"not from {ends}"
+    return f"above {args.above:g}" if args.below is None else f"below {args.below:g}"
+
+
+def _most_convincing(args: argparse.Namespace, job: Job, results: dict[str, Any], top: int) -> Any:
     # Many groups may be certain; among them the most extreme come first.
     if args.null:
         nearness = -results["log_bayes_factor"]
     else:
         nearness = -results["lower"] if args.below is None else results["upper"]
-    return rows[np.lexsort([nearness[rows], errors[rows]])[:top]]
+    return printing.least_rows(top, np.where(job.has_data, results["error_prob"], np.inf), nearness)
+
+
+def _screened(
+    args: argparse.Namespace, job: Job, given: dict[str, Any]
+) -> tuple[Screening, Diagnosis | None, int]:
+    """The screen, its diagnosis and the rows that this rests on: for a report, perhaps a sample."""
+    rows = job.table.length
+    is_reported = bool(args.report) and all(given.get(name) is None for name in UNCHECKED)
+    if args.diagnose or (is_reported and (rows <= MOST_SPLIT or args.strata)):
+        diagnosis = diagnose(job.data, **given)
+        return diagnosis.screening, diagnosis, rows
+    result = screen(job.data, **given)
+    if not is_reported:
+        return result, None, 0
+    data, given = some_groups(job.data, given)
+    return result, diagnose(data, **given), MOST_SPLIT
+
+
+def _report_module() -> Any:
+    try:
+        return import_module("jaxconj.cli.report")
+    except ImportError as error:
+        raise InputError(str(error)) from error
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.output:
-        check_destination(args.output, args.file)
+    saved.check(args)
+    reporting = _report_module() if args.report else None
     claim = {key: vars(args)[key] for key in ("above", "below", "fdr", "level")}
     claim["null"] = args.null[0] if args.null and len(args.null) == 1 else args.null
-    with inputs.load(args) as job:
-        diagnosis = diagnose(job.data, **claim, **job.options) if args.diagnose else None
-        result = diagnosis.screening if diagnosis else screen(job.data, **claim, **job.options)
-        assert result.fit is not None
-        printing.require_success(result.fit)
+    with load(args) as job:
+        earlier = saved.Saved(args, job)
+        prior = earlier.priors()
+        with bar("Screening"):
+            result, diagnosis, checked = _screened(
+                args, job, claim | job.options | {"prior": prior}
+            )
+        if not cluster.leave():
+            return
         found = {name: getattr(result, field) for name, field in RESULTS.items()}
-        results = {name: np.asarray(x) for name, x in found.items() if x is not None}
-        if diagnosis:
-            results["robust"] = diagnosis.robust
-        printing.save(job, results, args.output)
+        found["robust"] = diagnosis.robust if diagnosis and args.diagnose else None
+        results: dict[str, Any] = {
+            name: x if isinstance(x, Column) else np.asarray(x)
+            for name, x in found.items()
+            if x is not None
+        }
+        summary, selected = _summary(args, job, result, earlier, prior), results["selected"].sum()
+        text = f"{selected:,} {_claim_in_words(args)} at a false discovery rate of {args.fdr:g}"
+        summary.add("Selected", text, selected=selected, **claim)
+        rows = _most_convincing(args, job, results, max(args.top, REPORTED_ROWS * bool(reporting)))
+        top = printing.top_table(args, job, results, rows)
 
-        print(*_summary(args, job, result), *[diagnosis] * args.diagnose, sep="\n")
-        if (top := min(args.top, int(job.has_data.sum()))) > 0:
-            rows = _most_convincing(args, job, results, top)
-            print("", *printing.top_rows(job, results, rows), sep="\n")
+        job.write(results)
+        saved.save_prior(args, job, result.fit)
+        earlier.save_posteriors(result.posterior, result.fit)
+        if reporting:
+            named = len(printing.label_column(args, job))
+            cells, rows = top[: REPORTED_ROWS + 1], rows[:REPORTED_ROWS]
+            page = reporting.report(
+                ", ".join(Path(name).name for name in args.files),
+                summary.lines,
+                job.data,
+                result,
+                reporting.Top(rows, [line[named] for line in cells[1:]], cells),
+                **claim,
+                prior=prior,
+                weights=job.options["weights"],
+                truncation=args.truncation,
+                diagnosis=diagnosis,
+                diagnosed_rows=checked,
+            )
+            job.outputs.drafts["report"].write_text(page, "utf-8")
+    if diagnosis:
+        summary.facts["warnings"] = diagnosis.warnings
+        summary.lines += [str(diagnosis)] * args.diagnose
+    summary.show(args, top[: max(args.top, 0) + 1])

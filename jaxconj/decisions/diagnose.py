@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import and_
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxconj.batch.checks import InputError
+from jaxconj.batch.column import Column, first_column, taken
 from jaxconj.decisions.screen import Screening, screen
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
@@ -19,6 +21,8 @@ from jaxconj.priors.fitting.fit import Fit
 from jaxconj.priors.fitting.learn import FitStatus
 
 MOST_CHECKED, REPLICATES = 20_000, 99
+MOST_SPLIT = 2**16  # Groups that stand for those that are too many for memory.
+UNCHECKED = ("prior", "weights", "truncation")
 LEAST_JUDGED = 30  # Leaders; with fewer their standard error is too rough.
 SURE = 3.3  # Standard errors, which chance exceeds once in 1,000 times.
 # The least misfit, trend and relative overstatement that are worth a warning.
@@ -126,6 +130,10 @@ def _rescaled(data: MeanData, factor: float, prior: Any) -> Distribution:
     return data._prior_at(*others, concentration * factor)
 
 
+def _list(result: Screening) -> Any:
+    return result.selected if isinstance(result.selected, Column) else np.asarray(result.selected)
+
+
 def _other_lists(
     data: MeanData, fit: Fit, options: dict[str, Any]
 ) -> Iterator[tuple[str, np.ndarray]]:
@@ -139,7 +147,7 @@ def _other_lists(
     if claim.get("null") is None:
         priors["Jeffreys"] = Jeffreys()
     for name, other in priors.items():
-        yield name, np.asarray(screen(data, prior=other, **claim).selected)
+        yield name, _list(screen(data, prior=other, **claim))
 
 
 def _warnings(
@@ -161,17 +169,32 @@ def _warnings(
         yield "the leaders' effects are overstated; try covariates or strata"
 
 
+def some_groups(data: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A seeded sample of a flat batch, with the options that go with it."""
+    (count,) = data.batch_shape
+    rows = np.random.default_rng(0).choice(count, min(count, MOST_SPLIT), replace=False)
+    own = {
+        name: taken(x, rows) if name == "prior" else x[rows]
+        for name in ("prior", "covariates")
+        if (x := options.get(name)) is not None
+    }
+    return taken(data, rows), options | own
+
+
 def diagnose(data: Data, *, seed: int = 0, **options: Any) -> Diagnosis:
     """`screen(data, **options)` with checks of the prior that it learns. It runs on the host."""
-    for name in "prior", "weights", "truncation":
+    for name in UNCHECKED:
         if options.get(name) is not None:
             raise InputError("cannot be used in a diagnosis", name)
     result, rng = screen(data, **options), np.random.default_rng(seed)
     assert result.fit is not None
     assert isinstance(data, MeanData)
-    ranks, sizes = _ranks(result.fit.prior, data, rng)
-    trend, split = _correlation(ranks, np.log(sizes)), _split(data, options, rng)
-    selected, lists = (np.asarray(result.selected), dict(_other_lists(data, result.fit, options)))
+    part, given = data, options | {"prior": result.fit.prior}
+    if first_column(data) is not None:
+        part, given = some_groups(part, given)
+    ranks, sizes = _ranks(given.pop("prior"), part, rng)
+    trend, split = _correlation(ranks, np.log(sizes)), _split(part, given, rng)
+    selected, lists = _list(result), dict(_other_lists(data, result.fit, options))
     return Diagnosis(
         result,
         np.histogram(ranks, 10, (0, 1))[0] / len(ranks),
@@ -181,6 +204,6 @@ def diagnose(data: Data, *, seed: int = 0, **options: Any) -> Diagnosis:
             name: Alternative(int((x & ~selected).sum()), int((selected & ~x).sum()))
             for name, x in lists.items()
         },
-        np.all([selected, *lists.values()], 0),
+        reduce(and_, lists.values(), selected),
         list(_warnings(data, ranks, trend, split, options.get("strata") is not None)),
     )
