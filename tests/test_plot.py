@@ -117,9 +117,7 @@ def test_every_plot_of_a_real_screen_of_five_groups():
     np.testing.assert_allclose(
         drawn(second, "Raw rate").get_data(), [[10, 1000, 400, 2000, 25], raw]
     )
-    np.testing.assert_allclose(
-        drawn(second, "Posterior mean, selected").get_xydata(), [[2000, 312 / 2022]], 1e-6
-    )
+    np.testing.assert_allclose(drawn(second, "Selected").get_xydata(), [[2000, 312 / 2022]], 1e-6)
     assert [x.get_text() for x in third.get_yticklabels()] == list("dabec")
     ((low, _), (high, _)) = third.collections[0].get_segments()[0]
     np.testing.assert_allclose([low, high], stats.beta.interval(0.95, 312, 1710), 1e-5)
@@ -175,6 +173,16 @@ def test_identical_groups_still_get_a_range(successes, count):
         assert low <= successes / 5 <= high
     low, high = plot.shrinkage(data, result, null=(0.4, 0.6), ax=new()).get_ylim()
     assert low <= successes / 5 <= high
+
+
+def test_an_outlier_is_counted_but_does_not_set_the_range():
+    estimates = np.append(np.random.default_rng(4).normal(size=300), 1e9)
+    result = screening(stats.norm(estimates / 2, 0.7), np.ones(301, bool), 0)
+    data = jc.NormalMeanData(estimates, 1)
+    assert 2 < plot.prior(data, result, prior=jc.Flat(), ax=new()).get_xlim()[1] < 10
+    ax = plot.shrinkage(data, result, ax=new())
+    assert 2 < ax.get_ylim()[1] < 10
+    assert drawn(ax, "Selected").get_label() == "Selected (1 outside)"
 
 
 def test_labels_stay_text_and_new_axes_come_from_pyplot():

@@ -37,7 +37,7 @@ document.querySelector('pre').textContent = JSON.stringify({{
 
 @pytest.fixture(scope="module")
 def page():
-    data, result = binomial(TRIALS)
+    data, result = binomial(TRIALS.reshape(40, 100))
     diagnosis = jc.Diagnosis(
         result,
         np.array([0.05, 0.15, *[0.1] * 8]),

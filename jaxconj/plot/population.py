@@ -59,6 +59,13 @@ def _set_range(ax: Axes, side: axes.Side, data: Data, raw: Any, shown: Any, ends
     axes.set_range(ax, side, min([low, *near]), max([high, *near]))
 
 
+def _not_far(means: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    """Without the few posterior means that would squeeze all the rest into a line."""
+    low, high = np.nanquantile([means, raw], [0.01, 0.99], method="nearest")
+    reach = 5 * (high - low) or np.inf
+    return means[(low - reach <= means) & (means <= high + reach)]
+
+
 @jax.jit
 def _replicated(key: Array, truths: Array, data: MeanData) -> Array:
     """The raw estimates that these groups might show if such were their parameters."""
@@ -123,11 +130,13 @@ def prior(
         prior = result.fit.prior
     sample, name = screened.sample(), quantity(data)
     raw, typical = (take(screened.data, x)._estimate for x in (sample.rows, sample.drawn(DRAWS[1])))
-    shown = np.nanquantile(take(screened.column("mean"), sample.rows), [0.002, 0.5, 0.998])
+    mean, lower, upper = (take(screened.column(x), sample.rows) for x in ("mean", "lower", "upper"))
+    shown = np.quantile(_not_far(mean, raw), [0.002, 0.5, 0.998])
     truths = predicted = None
     if not isinstance(prior, Reference):
         truths, predicted = _simulated(screened, sample, prior)
-        reach = np.ptp([*shown, *np.quantile(typical, [0.01, 0.99])]) or np.inf
+        # A vague prior, or one far from the data, may widen the range only so much.
+        reach = max(np.ptp([*shown, *np.quantile(typical, [0.01, 0.99])]), np.median(upper - lower))
         bulk = np.nanquantile(truths, [0.005, 0.995], method="nearest")
         shown = np.append(shown, bulk.clip(shown[0] - reach, shown[-1] + reach))
 
@@ -192,17 +201,20 @@ def shrinkage(
     ax.xaxis.set_major_locator(LogLocator(subs=[1] if decades > 2 else [1, 2, 5], numticks=8))
     ax.xaxis.set_major_formatter(axes.number)
     ax.xaxis.set_minor_formatter(NullFormatter())
-    _set_range(ax, "y", data, raw, mean[np.isfinite(mean)], ends)
+    _set_range(ax, "y", data, raw, _not_far(mean, raw), ends)
 
     if few := len(rows) <= FEW:
         ax.vlines(size, raw, mean, color=PALE, linewidth=1)
-    raw_name = _binned(f"Raw {name}", raw, ax.get_ylim())[1]
     for label, colour, heights, which in [
-        (raw_name, GREY if few else PALE, raw, np.ones_like(selected)),
+        (f"Raw {name}", GREY if few else PALE, raw, np.ones_like(selected)),
         ("Posterior mean", BLUE, mean, ~selected),
-        ("Posterior mean, selected", ORANGE, mean, selected),
+        ("Selected", ORANGE, mean, selected),
     ]:
         if which.any():
+            if hidden := np.count_nonzero(
+                np.clip(heights, *ax.get_ylim())[which] != heights[which]
+            ):
+                label += f" ({hidden:,} outside)"
             dots = {"markersize": 5 if few else 2.2, "markeredgewidth": 0, "rasterized": not few}
             ax.plot(size[which], heights[which], "o", color=colour, label=label, **dots)  # type: ignore[arg-type]
     axes.mark_claim(ax, "y", ends, null is not None)

@@ -40,7 +40,7 @@ def flat(name: str, given: Any, shape: Shape) -> Any:
     # Indexing a JAX array would compile.
     given = jax.tree.map(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, given)
     own = given.batch_shape if is_batch else tuple(given.shape)
-    if own == shape and len(shape) == 1:
+    if own == (math.prod(shape),):
         return given
     try:
         whole: Any = given._broadcast(shape) if is_batch else np.broadcast_to(given, shape)
