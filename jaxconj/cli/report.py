@@ -24,7 +24,7 @@ from jaxconj.plot.selection import draw_intervals
 from matplotlib import style
 from matplotlib.figure import Figure
 
-MOST_DRAWN, MOST_LISTED = 20, 200  # Top rows.
+MOST_DRAWN, MOST_LISTED = 15, 200  # Top rows.
 LONGEST_CELL, LONGEST_LINE = 60, 2000
 # The browser sets the text, so it draws the letters that matplotlib's own font lacks.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "jaxconj", "text.color": axes.INK}

@@ -62,6 +62,7 @@ def draw_intervals(
             label += " (some outside)"
         ax.plot(raw, places, "x", color=GREY, markersize=5, label=label, zorder=1.5)
     axes.set_range(ax, "x", low, high)
+    ax.locator_params(axis="x", nbins=3)  # Long labels leave little room.
     axes.mark_claim(ax, "x", ends, is_null)
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
