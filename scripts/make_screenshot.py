@@ -6,11 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
-
-import jaxconj as jc
-from jaxconj.cli.report import Top, report
 
 ROOT = Path(__file__).parents[1]
 FLAGS = (
@@ -23,11 +19,8 @@ SIZE = (1300, 1372)  # Pixels: the heading and the four plots.
 with tempfile.TemporaryDirectory() as name:
     table, page, picture = (Path(name, x) for x in ("experiments.csv", "report.html", "report.png"))
     subprocess.run([sys.executable, ROOT / "examples/simulate.py", table], check=True)
-    data = jc.BinomialData(*np.loadtxt(table, delimiter=",", skiprows=1, usecols=(1, 2)).T)
-    result = jc.screen(data, above=0.06)
-    rows = np.lexsort([-result.lower, result.error_prob])[:10]
-    top = Top(rows, [f"{row:07d}" for row in rows], [])
-    page.write_text(report(table.name, [], data, result, top, above=0.06), "utf-8")
+    options = ["--successes=conversions", "--trials=visitors", "--above=0.06", f"--report={page}"]
+    subprocess.run([sys.executable, "-m", "jaxconj", "screen", table, *options], check=True)
 
     flags = [*FLAGS.split(), f"user-data-dir={name}/profile", f"screenshot={picture}"]
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
