@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxconj.batch.checks import InputError
 from jaxconj.batch.record import Batch, Shape
 from jaxconj.special import noise
+from jaxconj.special.sizes import is_symbolic
 
 BLOCK, BLOCK_NUMBERS = 2**16, 2**21  # The most draws in a block, and parameters for them.
 # XLA shares longer loops among threads, and does not vectorise one that they cannot share evenly.
@@ -35,7 +36,8 @@ def checked_seed(key: Any) -> Array:
 
 def checked_shape(shape: Any) -> Shape:
     try:
-        lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+        given = shape if np.iterable(shape) else [shape]
+        lengths: Any = tuple(x if is_symbolic(x) else operator.index(x) for x in given)
     except TypeError:
         raise InputError(
             f"is {shape!r}, but must hold integers that are known when compiling", "shape"
@@ -77,7 +79,9 @@ def in_blocks(
     shape += batch.batch_shape
     size, groups, leaves = math.prod(shape), math.prod(batch.batch_shape), jax.tree.leaves(batch)
     numbers = sum(x.size for x in leaves)
-    length = _block_length(size, min(most, BLOCK_NUMBERS * groups // max(numbers, 1) + 1))
+    length = size
+    if not is_symbolic(size):
+        length = _block_length(size, min(most, BLOCK_NUMBERS * groups // max(numbers, 1) + 1))
     if length == size:
         return draw(batch._broadcast(shape)._flatten(), seed).reshape(shape + event)
 

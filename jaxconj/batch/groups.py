@@ -22,6 +22,7 @@ from jax.experimental.multihost_utils import process_allgather
 from jaxconj.batch.column import Column, Stored, first_column, slices, stored
 from jaxconj.batch.devices import device_axes, per_device, placed, take_rows
 from jaxconj.batch.record import Batch, aligned_empty, is_traced
+from jaxconj.special.sizes import exceeds
 
 CHUNK = 2**15
 SHORT_CHUNKS = (2**8, 2**12)
@@ -33,12 +34,12 @@ T = TypeVar("T")
 
 def are_many(count: int) -> bool:
     """Whether so many groups are worth sampling, or taking in blocks."""
-    return count > 2 * CHUNK
+    return exceeds(count, 2 * CHUNK)
 
 
 def short_chunk(count: int) -> int:
     """For slow work and many passes, which are worth a compilation to pad few groups less."""
-    return next((size for size in SHORT_CHUNKS if count <= size), CHUNK)
+    return next((size for size in SHORT_CHUNKS if not exceeds(count, size)), CHUNK)
 
 
 def _padded(xp: Any, x: Any, length: int) -> Any:
@@ -57,7 +58,7 @@ class Groups(ABC, Generic[B]):
 
     def sample(self, size: int) -> "Groups[B]":
         """At most so many groups, spread over the batch with no period that data could share."""
-        if self.count <= size:
+        if not exceeds(self.count, size):
             return self
         if size in self._samples:
             return self._samples[size]

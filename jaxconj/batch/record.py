@@ -5,7 +5,7 @@ import inspect
 import math
 from abc import ABC
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxconj.batch.exporting import make_serialisable
 from jaxconj.special.elementwise import elementwise
 
 Shape = tuple[int, ...]
@@ -51,6 +52,7 @@ class Record(ABC):
             lambda static, children: cls._unchecked(*children, *static),
             flatten,
         )
+        make_serialisable(cls)
 
     @classmethod
     def _unchecked(cls, *values: Any) -> Self:
@@ -152,4 +154,9 @@ def show(value: object) -> str:
 def leafwise(function: Callable[..., Array], *batches: Batch) -> Array:
     """function(*batches) for batches of scalars, differentiated leaf by leaf in forward mode."""
     leaves, structure = jax.tree.flatten(together(*batches))
-    return elementwise()(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))(*leaves)
+    return _kernel(function, structure)(*leaves)
+
+
+@cache
+def _kernel(function: Callable[..., Array], structure: Any) -> Callable[..., Array]:
+    return elementwise()(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))

@@ -14,6 +14,7 @@ from jaxconj.batch.fields import Fields
 from jaxconj.batch.record import is_traced, namespace
 from jaxconj.batch.supports import COUNT, LARGEST, Support
 from jaxconj.special.segment_sums import segment_sum
+from jaxconj.special.sizes import exceeds
 
 MAX_GROUPS = 10**9
 
@@ -23,7 +24,7 @@ def id_count(field: str, ids: Any, given: int | None) -> int:
     if given is None and is_traced(ids):
         raise InputError(f"must be given when {field} is traced", f"num_{field}")
     count = (int(ids.max()) + 1 if ids.size else 0) if given is None else given
-    if not 0 <= count <= MAX_GROUPS:
+    if count < 0 or exceeds(count, MAX_GROUPS):
         raise InputError(
             f"must be numbered from 0 to under {MAX_GROUPS:,}, not {count - 1:,}", field
         )
@@ -93,7 +94,7 @@ class Rows:
 
     def tally(self, categories: Any, count: int) -> Any:
         """How many rows of each group fall in each category."""
-        if self.count * count > MAX_GROUPS:
+        if exceeds(self.count * count, MAX_GROUPS):
             raise InputError(f"groups times categories must be under {MAX_GROUPS}")
         cells = self.ids * count + self.xp.clip(categories.astype(self.ids.dtype), 0, count - 1)
         if self.xp is np:

@@ -17,6 +17,7 @@ from jaxconj.priors.averaging import (
     doubts,
     memberships,
 )
+from jaxconj.priors.fitting.derivatives import constant, refusing_derivatives
 from jaxconj.priors.fitting.frame import LEAST_SPREAD
 from jaxconj.priors.fitting.learn import FitStatus, Learnt, learn, prior_of
 from jaxconj.priors.fitting.model import Model
@@ -127,7 +128,9 @@ def learnt_posterior(
     rows: Observations, model: Model, threshold: Array | None, chosen: bool, with_prior: bool
 ) -> tuple[Learnt, Updated, Array | None]:
     """The fit, the flat posteriors, and which components count as lying on the threshold."""
-    learnt, pinned = run(_learn, rows, model, threshold)
+    advice = "give it prior=fit(...).prior, or "
+    rows, model = refusing_derivatives((rows, model), "a screen that learns its prior", advice)
+    learnt, pinned = run(_learn, rows, model, constant(threshold))
     learnt = learnt.trimmed()
     if pinned is not None:
         pinned = None if len(learnt.point) == 1 else pinned[: len(learnt.point)]

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -35,6 +36,19 @@ def _ranked(keys: Any) -> tuple[Any, Any]:
     return order, ranked
 
 
+@jax.custom_jvp
+def _least_onward(values: Array) -> Array:
+    return lax.cummin(values, reverse=True)
+
+
+@_least_onward.defjvp
+def _least_onward_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """JAX's own rule needs to know the length."""
+    least = _least_onward(*primals)
+    places = jnp.where(primals[0] == least, jnp.arange(least.size), least.size - 1)
+    return least, tangents[0][lax.cummin(places, reverse=True)]
+
+
 def _running_means(keys: Any, weights: Any, before: Any = (0, 0)) -> Any:
     """The mean of the keys up to each. Smaller ones elsewhere have the sum and weight `before`."""
     xp, (order, ranked) = namespace(keys), _ranked(keys)
@@ -42,7 +56,7 @@ def _running_means(keys: Any, weights: Any, before: Any = (0, 0)) -> Any:
     total = partial(xp.cumsum, dtype=np.float64 if xp is np else None)
     if weights is None:
         means = total(ranked)
-        means /= xp.arange(1, len(ranked) + 1, dtype=means.dtype)
+        means /= xp.arange(1, ranked.size + 1, dtype=means.dtype)
     else:
         weights = weights[order]
         means = (before[0] + total(weights * ranked)) / (before[1] + total(weights))
@@ -50,7 +64,7 @@ def _running_means(keys: Any, weights: Any, before: Any = (0, 0)) -> Any:
     # Ties take the mean at the last of them.
     means = xp.where(xp.append(ranked[1:] == ranked[:-1], False), xp.inf, means)
     if xp is not np:
-        return keys.at[order].set(lax.cummin(means, reverse=True), unique_indices=True)
+        return keys.at[order].set(_least_onward(means), unique_indices=True)
     ranked[order] = np.minimum.accumulate(means[::-1])[::-1]
     return ranked
 

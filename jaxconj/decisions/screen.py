@@ -192,6 +192,8 @@ def screen(
     The options after `prior` are those of `fit`. The data choose the number of components, and
     where they leave the prior in doubt, posteriors average over the priors that they allow. Given
     `components`, the best prior is used alone, unless it is a limit or was not found.
+
+    Those choices have no derivative, so without `prior` it refuses `grad`; give it that of `fit`.
     """
     check_data(data)
     if data._domain is None and not isinstance(data, MeanData):

@@ -147,5 +147,5 @@ def typical_scales(estimates: Array, errors: Array, known: Array) -> tuple[Array
         return xp.sort(xp.where(known, values, xp.inf))[xp.maximum(known.sum() - 1, 0) // 2]
 
     origin = median(estimates)
-    unit = 3 * median(xp.hypot(estimates - origin, errors))
+    unit = 3 * median(xp.hypot(estimates - origin, xp.where(known, errors, 1)))
     return xp.where(known.any(), origin, 0), xp.where((unit > 0) & (unit < xp.inf), unit, 1)

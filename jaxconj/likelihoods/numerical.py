@@ -111,13 +111,13 @@ class NumericalPosterior(Integrated, Searched):
         )
         return jnp.where(prior == -jnp.inf, prior, inside)
 
-    def _log_tail(self, x: Complemented, upper: Flag) -> Array:
-        def log_odds(own: NumericalPosterior, x: Complemented) -> Array:
-            below, above = own._log_moments(x, (0,))[0]
-            return below - above
+    def _log_odds(self, x: Complemented) -> Array:
+        below, above = self._log_moments(x, (0,))[0]
+        return below - above
 
+    def _log_tail(self, x: Complemented, upper: Flag) -> Array:
         own, value = self._beside(x)
-        odds, (low, high) = leafwise(log_odds, self, x), own._bounds()
+        odds, (low, high) = leafwise(NumericalPosterior._log_odds, self, x), own._bounds()
         upper = jnp.broadcast_to(upper, value.shape)
         return with_ends(
             jax.nn.log_sigmoid(jnp.where(upper, -odds, odds)), value <= low, value >= high, upper

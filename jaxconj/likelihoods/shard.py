@@ -68,7 +68,7 @@ def shard(
     Every process must call it, with its own rows, and all get the one global result. The mesh is
     by default the current one, or else one of all the devices. Padding makes the parts equal:
     data get groups without data, distributions repeat their last, and an array gets `fill`. With
-    "ids", for `tests` and `strata`, each added row has an id of its own. Not for use under jit.
+    "ids", for `tests` and `strata`, each added row has an id of its own. It cannot be traced.
     """
     is_batch = isinstance(rows, Batch)
     if is_batch and fill is not None:
@@ -95,7 +95,10 @@ def shard(
 
 
 def unshard(results: T, count: int) -> T:
-    """The `count` rows that this process gave `shard`, of per-group results, as NumPy arrays."""
+    """The `count` rows that this process gave `shard`, of per-group results, as NumPy arrays.
+
+    It runs on the host, and so cannot be traced.
+    """
 
     def own(x: Any) -> np.ndarray:
         if not np.ndim(x):

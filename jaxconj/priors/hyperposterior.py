@@ -26,6 +26,7 @@ from jaxconj.priors.averaging import log_hyperprior
 from jaxconj.priors.fitting.frame import Frame, Shared
 from jaxconj.priors.fitting.model import check_family
 from jaxconj.priors.fitting.observations import Observations, observe, usable
+from jaxconj.special.sizes import exceeds, is_symbolic
 
 CONCENTRATIONS, LOCATIONS = 48, 21
 REACH = 30.0  # In log concentration, past a vague prior and past all the data.
@@ -89,7 +90,8 @@ class Hyperposterior(Record):
     @property
     def posterior(self) -> Mixture:
         """Of each group. The weights already know its data, so they are not updated again."""
-        detailed = self._data._size.size <= MOST_DETAILED
+        count = self._data._size.size
+        detailed = not is_symbolic(count) and count <= MOST_DETAILED
         return in_chunks(partial(_mixture, detailed=detailed), self._grid, self._data)
 
     @property
@@ -128,7 +130,8 @@ class _Problem(NamedTuple):
         return jax.tree.map(lambda x: self.rows.weighted(x).sum(), terms)
 
     def each(self, function: Callable[..., Any], *nodes: Array) -> Any:
-        together = max(1, 2**16 // self.rows.batch_shape[0])
+        (count,) = self.rows.batch_shape
+        together = 1 if is_symbolic(count) else max(1, 2**16 // count)
         while len(nodes[0]) % together:  # A remainder would be compiled apart.
             together -= 1
         return lax.map(lambda node: function(*node), nodes, batch_size=together)
@@ -202,13 +205,16 @@ def _refined(problem: _Problem) -> _Rule:
 
 @partial(jax.jit, static_argnums=1)
 def _integrate(rows: Observations, hyperprior: Hyperprior | None) -> _Grid:
+    """An integral does not depend on where its nodes lie, so their search has no derivative."""
     groups = usable(CompiledGroups, rows)
     problem = _Problem(groups.batch, Frame.of(groups), hyperprior)
-    rule = _refined(problem)
+    fixed = _Problem(*lax.stop_gradient((problem.rows, problem.frame)), hyperprior)
+    rule = lax.stop_gradient(_refined(fixed))
     places = np.linspace(-2.4, 2.4, LOCATIONS, dtype=rule.logs.dtype)[None]
     locations = rule.modes[:, None] + 2.5 * rule.deviations[:, None] * np.sinh(places)
     logs = jnp.broadcast_to(rule.logs[:, None], locations.shape)
-    values = problem.each(problem.log_density, locations.ravel(), logs.ravel()).reshape(logs.shape)
+    log_density = jax.checkpoint(problem._replace(rows=rows.without_bad()).log_density)
+    values = problem.each(log_density, locations.ravel(), logs.ravel()).reshape(logs.shape)
     values += (
         jnp.log(rule.widths * rule.deviations)[:, None] + np.log(np.cosh(places)) - values.max()
     )
@@ -230,12 +236,14 @@ def hyperposterior(
 
     `hyperprior(prior)` is a smooth log density in the family's own fields, up to a constant, such
     as `-2.5 * jnp.log(prior.alpha + prior.beta)`. The default is the one that `screen` uses.
+
+    Derivatives are right for every average over the `priors`, which are only nodes of a rule.
     """
     rows, _ = observe(data, weights)
     check_family(family, data)
     if not isinstance(data, MeanData) or data._domain is None:
         raise TypeError(f"the prior for {type(data).__name__} has more than two parameters")
-    if rows.batch_shape[0] > MAX_GROUPS:
+    if exceeds(rows.batch_shape[0], MAX_GROUPS):
         raise InputError(f"has over {MAX_GROUPS:,} groups; use fit or screen", "data")
     grid = _integrate(rows, hyperprior)
     if not is_traced(grid.log_weights) and np.isnan(grid.log_weights).any():

@@ -75,7 +75,8 @@ def _log_disagreement(first: Any, second: Any, log_weights: Array, stack: Any) -
 
     means = jnp.stack([chart.place(Complemented.at(part._mean())) for part in (first, second)])
     reach = jnp.full_like(means[0], chart.reach)
-    return log_integral(log_f, [-reach, means.min(0), means.max(0), reach], chart.grain)
+    grain = jnp.broadcast_to(chart.grain, reach.shape)[None]
+    return log_integral(log_f, [-reach, means.min(0), means.max(0), reach], grain)
 
 
 def _pairwise_elir(mixture: Mixture) -> Array:

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxconj.special.noise import Uniforms, like_draws, places
+from jaxconj.special.sizes import exceeds
 
 REJECTED = -1.0
 SMALL = 1024
@@ -96,7 +97,7 @@ def first_accepted(propose: Callable[..., Array], seed: Array, *parameters: Arra
         given = lax.optimization_barrier([x.at[place].get(mode="clip") for x in flat])
         return attempt(place, attempts, given)
 
-    if flat[0].size <= SMALL:
+    if not exceeds(flat[0].size, SMALL):
         draws = _in_rounds(everywhere, like_draws(seed, jnp.full_like(flat[0], REJECTED), *flat))
     else:
         draws = _in_queues(again, lax.optimization_barrier(everywhere(jnp.uint32(0))))

@@ -33,11 +33,11 @@ class Arms(NamedTuple):
         """From a flag on the first row of each test."""
         alone = first & jnp.append(first[1:], True)
         numbers = jnp.cumsum(first & ~alone, dtype=jnp.int32) - 1
-        return cls(jnp.where(alone, len(first) // 2, numbers), alone)
+        return cls(jnp.where(alone, first.size // 2, numbers), alone)
 
     @property
     def _count(self) -> int:
-        return len(self.tests) // 2 + 1
+        return self.tests.size // 2 + 1
 
     def _spread(self, results: Array) -> Array:
         return results.at[self.tests].get(mode="promise_in_bounds", wrap_negative_indices=False)
@@ -59,7 +59,7 @@ class Arms(NamedTuple):
         return self._spread(_segment_product(x, self.tests, self._count))
 
     def row_of_least(self, x: Array) -> Array:
-        x, rows = lax.stop_gradient(x), jnp.arange(len(x), dtype=jnp.int32)
+        x, rows = lax.stop_gradient(x), jnp.arange(x.size, dtype=jnp.int32)
         return jnp.where(self.alone, rows, self.most(jnp.where(x > self.least(x), 0, rows)))
 
 

@@ -15,11 +15,14 @@ from jaxconj.batch.checks import InputError
 from jaxconj.batch.devices import device_axes, device_count, per_device, placed
 from jaxconj.batch.groups import Groups
 from jaxconj.batch.record import is_traced, namespace
+from jaxconj.special.sizes import is_symbolic
 
 MAX_ARMS = 1000
 
 
 def block_length(count: int, lengths: tuple[int, ...], inputs: Any) -> int:
+    if is_symbolic(count):
+        return lengths[-1]
     if any(map(is_traced, jax.tree.leaves(inputs))):  # The caller compiles for each shape anyway.
         return min(count, lengths[-1])
     return next((length for length in lengths if count <= length), lengths[-1])
@@ -40,7 +43,7 @@ def map_blocks(
         return np.concatenate(
             [function(_take(table, own), *rest) for own, *rest in zip(rows, *extras, strict=True)]
         )
-    if len(rows) == 1:
+    if rows.shape[0] == 1:
         return function(_take(table, rows[0]), *(x[0] for x in extras))
     block, axes = jax.checkpoint(lambda args: function(*args), prevent_cse=False), device_axes()
 
@@ -48,7 +51,7 @@ def map_blocks(
         return lax.collapse(lax.map(block, (_take(table, blocks[0]), *blocks[1:])), 0, 2)
 
     blocks = rows, *extras
-    if spare := -len(rows) % device_count(axes):
+    if axes and (spare := -len(rows) % device_count(axes)):
         blocks = _take(blocks, np.arange(len(rows) + spare).clip(max=len(rows) - 1))
     return per_device(own, axes, blocks, table)
 
@@ -63,18 +66,19 @@ class Packing(NamedTuple):
 
 
 def _block_starts(test_starts: Any, length: int) -> Any:
-    count = len(test_starts) - 1
+    count = test_starts.size - 1
     if isinstance(test_starts, np.ndarray):
         starts = [0]
         while starts[-1] < count:
             starts.append(test_starts[min(starts[-1] + length, count)])
         return np.array(starts)
 
-    def following(start: Array, _: None) -> tuple[Array, Array]:
+    def following(start: Array, _: Array) -> tuple[Array, Array]:
         return test_starts[jnp.minimum(start + length, count)], start
 
-    blocks = 1 if count <= length else count // (length - MAX_ARMS) + 1
-    return lax.scan(following, jnp.zeros_like(test_starts[0]), length=blocks + 1)[1]
+    fits = not is_symbolic(count) and count <= length
+    blocks = 1 if fits else count // (length - MAX_ARMS) + 1
+    return lax.scan(following, jnp.zeros_like(test_starts[0]), jnp.arange(blocks + 1))[1]
 
 
 def pack_even(xp: Any, count: int, arms: int, length: int) -> Packing:
@@ -91,15 +95,22 @@ def pack_even(xp: Any, count: int, arms: int, length: int) -> Packing:
     )
 
 
+def _tally(numbers: Any, length: int) -> Any:
+    if isinstance(numbers, np.ndarray):
+        return np.bincount(numbers, minlength=length)
+    return jnp.zeros(length, int).at[numbers].add(1)
+
+
 def _packed(length: int, tests: Any) -> tuple[Packing, Any, Any]:
     """With the size and the id of the largest test."""
-    xp, count = namespace(tests), len(tests)
-    if xp is jnp and device_axes():  # One gather serves every sort and search below.
+    xp, count = namespace(tests), tests.size
+    if xp is jnp and device_axes():  # One gather serves every sort and sum below.
         tests = lax.with_sharding_constraint(tests, jax.P())
     order, index = xp.argsort(tests, stable=True), xp.arange(count)
     ids = tests[order]
-    test_starts = xp.searchsorted(ids, ids)
-    sizes = xp.searchsorted(ids, ids, side="right") - test_starts
+    numbers = xp.cumsum(ids != ids[xp.maximum(index - 1, 0)])
+    arms = _tally(numbers, count)
+    test_starts, sizes = (xp.cumsum(arms) - arms)[numbers], arms[numbers]
     refused = sizes > MAX_ARMS
     test_starts = xp.append(xp.where(refused, index, test_starts), count)
     starts = _block_starts(test_starts, length)
@@ -107,7 +118,7 @@ def _packed(length: int, tests: Any) -> tuple[Packing, Any, Any]:
     filler = sources >= starts[1:, None]
     sources = xp.minimum(sources, count - 1)
     ranks = xp.argsort(order, stable=True)
-    blocks = xp.searchsorted(starts, index, side="right") - 1
+    blocks = xp.cumsum(_tally(starts, count + 1))[:count] - 1
     packing = Packing(
         order[sources],
         filler | (test_starts[sources] == sources),

@@ -47,7 +47,7 @@ def by_density(posterior: Any, arms: Arms, sign: Array, reversible: bool) -> Out
 
     # Positions grow toward the worse end. They count from the peak of the arm that ends first,
     # since every other that matters is at least as wide as it is far from there.
-    rows = jnp.arange(len(before), dtype=jnp.int32)
+    rows = jnp.arange(before.size, dtype=jnp.int32)
     pivot = arms.least(rows)
     for _ in range(2):  # From afar, narrow arms may look alike.
         pivot = arms.row_of_least(seen_from(pivot)[1] + after)

@@ -35,7 +35,7 @@ def _gaps(posterior: Any, arms: Arms, sign: Array, reversible: bool) -> tuple[Ar
         posterior = posterior._shield(~jnp.isfinite(lax.stop_gradient(posterior)._mean()))
     mean = sign * posterior._mean()
     leader = arms.row_of_least(-mean)
-    leads = leader == jnp.arange(len(mean), dtype=leader.dtype)
+    leads = leader == jnp.arange(mean.size, dtype=leader.dtype)
     gap = jnp.where(leads, 0, mean[leader] - mean)
     return leads[:, None], jnp.where(arms.any(jnp.isnan(gap)), jnp.inf, gap)[:, None]
 

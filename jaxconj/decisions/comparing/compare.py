@@ -27,6 +27,7 @@ from jaxconj.decisions.comparing.lines import LINES
 from jaxconj.decisions.comparing.pieces import check_scalar
 from jaxconj.distributions.base import ScalarDistribution
 from jaxconj.special.panels import marching
+from jaxconj.special.sizes import exceeds, is_symbolic
 
 BLOCK_LENGTHS = (16, 256, 2048)
 MAX_ROWS = 10**9  # With their fillers, they are numbered in int32.
@@ -52,14 +53,14 @@ def _block(posterior: Any, first: Array, sign: Array, reversible: bool) -> Array
 
 
 def _compare(kind: type[Groups[Any]], posterior: Any, packing: Packing, sign: Any) -> Any:
-    signs = kind.xp.broadcast_to(sign, len(packing.rows))
+    signs = kind.xp.broadcast_to(sign, packing.rows.shape[0])
     results = map_blocks(kind, _block, posterior._flatten(), packing.rows, packing.first, signs)
 
     def unpacked(rows: tuple[Array, Array], results: Array) -> list[Array]:
         places, refused = rows
         return [kind.xp.where(refused, np.nan, x[places]) for x in results.T]
 
-    axes = device_axes(len(packing.places)) if kind.xp is jnp else ()
+    axes = device_axes(packing.places.size) if kind.xp is jnp else ()
     columns = per_device(unpacked, axes, (packing.places, packing.refused), results)
     return [x.reshape(posterior.batch_shape) for x in columns]
 
@@ -79,7 +80,7 @@ def _compare_last_axis(kind: type[Groups[Any]], posterior: Any, sign: Any) -> An
 def _check_last_axis(shape: Shape) -> None:
     if not shape:
         raise InputError("must have its arms on a last axis, but has no axes", "posterior")
-    if shape[-1] > MAX_ARMS:
+    if exceeds(shape[-1], MAX_ARMS):
         raise InputError(
             f"has {shape[-1]:,} arms, over the limit of {MAX_ARMS:,}; a long table needs tests",
             "posterior",
@@ -93,7 +94,7 @@ def _test_ids(tests: Numbers, shape: Shape) -> Any:
             f"has shape {ids.shape} and the posterior {shape}, but both need one axis of rows",
             "tests",
         )
-    if ids.size > MAX_ROWS:
+    if exceeds(ids.size, MAX_ROWS):
         raise InputError(f"has {ids.size:,} rows, over the limit of {MAX_ROWS:,}", "tests")
     if ids.dtype.kind == "f":
         if is_traced(ids):
@@ -128,6 +129,8 @@ def compare(
     if 0 in shape:
         return Comparison(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
     sign = 2 * jnp.asarray(larger_is_better, dtype) - 1
+    if ids is None and is_symbolic(shape[-1]):
+        ids = jnp.arange(math.prod(shape)) // shape[-1]
     if ids is None:
         return Comparison(*run(_compare_last_axis, posterior, sign))
     packing = pack(ids, block_length(ids.size, BLOCK_LENGTHS, (posterior, ids)))

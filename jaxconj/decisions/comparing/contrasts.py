@@ -57,7 +57,11 @@ def _job(
     def own(table: tuple[Pair, Complemented]) -> Any:
         count = table[1].value.size
         length = block_length(count, BLOCK_LENGTHS, table)
-        rows = kind.xp.arange(count + -count % length).clip(max=count - 1).reshape(-1, length)
+        rows = (
+            kind.xp.arange(((count - 1) // length + 1) * length)
+            .clip(max=count - 1)
+            .reshape(-1, length)
+        )
         return map_blocks(kind, function, table, rows)[:count]
 
     axes = device_axes(number.value.size) if kind.xp is jnp else ()
@@ -74,7 +78,7 @@ def _normal_difference(x: Any, y: Any) -> Normal | None:
 def prob_greater(x: ScalarDistribution, y: ScalarDistribution, margin: Numbers = 0) -> Array:
     """P(X - Y > margin) for independent X and Y. A tie does not count."""
     first, second, threshold = _checked(x, y, "margin", margin, FINITE)
-    if not threshold.value.size:
+    if threshold.value.size == 0:
         return threshold.value
     if normal := _normal_difference(first, second):
         return normal.sf(threshold.value)
@@ -87,7 +91,7 @@ def prob_greater(x: ScalarDistribution, y: ScalarDistribution, margin: Numbers =
 
 def _central(x: Any, y: Any, level: Numbers, ratio: bool) -> tuple[Array, Array]:
     x, y, share = _checked(x, y, "level", level, PROPER_FRACTION)
-    if not share.value.size:
+    if share.value.size == 0:
         return share.value, share.value
     if not ratio and (normal := _normal_difference(x, y)):
         return normal._run("_interval", share)

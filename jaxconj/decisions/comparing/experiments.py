@@ -1,24 +1,26 @@
 """Comparing the arms of many tests from their data, under a prior that the tests share."""
 
+import math
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.groups import Groups, run
-from jaxconj.batch.record import Record, is_traced
+from jaxconj.batch.record import Record
 from jaxconj.decisions.comparing.compare import compare
 from jaxconj.distributions.continuous.gamma import Gamma
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.bayes import update
 from jaxconj.likelihoods.pairing import check_data
 from jaxconj.priors.averaging import DOUBTFUL, Nodes, component_nodes, doubts
+from jaxconj.priors.fitting.derivatives import refusing_derivatives
 from jaxconj.priors.fitting.fit import Fit, group_priors, reported
 from jaxconj.priors.fitting.learn import Learnt, learn
 from jaxconj.priors.fitting.model import Model, specified
 from jaxconj.priors.fitting.observations import Observations, observe, usable
+from jaxconj.special.sizes import indices
 
 LEAST_WEIGHT = 1e-5
 
@@ -38,6 +40,28 @@ def _learn(kind: type[Groups[Any]], rows: Observations, model: Model) -> tuple[L
     return learnt, component_nodes(groups, learnt, ~(doubts(kind.xp, learnt, 0) < DOUBTFUL), None)
 
 
+def _averaged(
+    kind: type[Groups[Any]], rows: Observations, learnt: Learnt, nodes: Nodes, larger: Any
+) -> list[Array]:
+    """Over the nodes that have any weight, of which equal ones are taken once."""
+    xp, groups, points = kind.xp, kind(rows), nodes.rows[0]
+    alike = (points[:, None] == points[None]).all(-1)
+    weights = xp.where(alike, nodes.weights, 0).sum(1)
+    weights = xp.where(~xp.tril(alike, -1).any(1) & (weights > LEAST_WEIGHT), weights, 0)
+    order, weights = xp.argsort(-weights), weights / weights.sum()
+
+    def add(state: tuple[int, list[Array]]) -> tuple[int, list[Array]]:
+        node = order[state[0]]
+        prior = group_priors(kind, rows, learnt.at(points[node][None]))
+        posterior = rows.data._mean_of(update(prior, rows.data))
+        found = compare(posterior, rows.strata, larger_is_better=larger)
+        parts = zip(state[1], [posterior.mean, found.prob_best, found.expected_loss], strict=True)
+        return state[0] + 1, [total + weights[node] * xp.asarray(x) for total, x in parts]
+
+    start = 0, [xp.zeros_like(rows.data._size)] * 3
+    return groups.loop(lambda state: state[0] < xp.count_nonzero(weights), add, start)[1]
+
+
 def compare_experiments(
     data: Data, tests: Numbers = None, *, larger_is_better: bool = True
 ) -> Experiments:
@@ -45,33 +69,21 @@ def compare_experiments(
 
     Arms are compared given their test's mean, since doubt about it moves them together. Where the
     concentration is in doubt, as with one test, the results average over its posterior.
+
+    It refuses `grad`, since a fit with strata has no derivative.
     """
-    if any(map(is_traced, jax.tree.leaves([data, tests]))):
-        raise InputError("compare_experiments cannot be traced; use fit with strata, then compare")
     check_data(data)
     shape = data.batch_shape
     if not shape:
         raise InputError("must have its arms on a last axis, but has no axes", "data")
     if tests is None:
-        tests = np.arange(np.prod(shape)).reshape(shape) // max(shape[-1], 1)
+        tests = indices(math.prod(shape)).reshape(shape) // max(shape[-1], 1)
     elif np.shape(tests) != shape:
         raise InputError(f"has shape {np.shape(tests)}, but the arms have {shape}", "tests")
-    rows, unscaling = observe(data, strata=tests)
+    rows, unscaling = observe(refusing_derivatives(data, "compare_experiments"), strata=tests)
     learnt, nodes = run(_learn, rows, specified(rows, 1, None, None))
-    points, inverse = np.unique(nodes.rows[0], axis=0, return_inverse=True)
-    weights = np.bincount(inverse.ravel(), nodes.weights[0])
-    weights = np.where(weights > LEAST_WEIGHT, weights, 0)
-
-    totals: Any = 0
-    for point, weight in zip(points, weights / weights.sum(), strict=True):
-        if weight:
-            prior = run(group_priors, rows, learnt.at(point[None]))
-            posterior = rows.data._mean_of(update(prior, rows.data))
-            found = compare(posterior, rows.strata, larger_is_better=larger_is_better)
-            totals += float(weight) * np.array(
-                [posterior.mean, found.prob_best, found.expected_loss]
-            )
-    mean, prob_best, loss = jax.device_put([x.reshape(shape) for x in totals])
+    totals = run(_averaged, rows, learnt, nodes, larger_is_better)
+    mean, prob_best, loss = (x.reshape(shape) for x in totals)
     return Experiments(mean, prob_best, loss, reported(learnt, rows, unscaling, shape))
 
 

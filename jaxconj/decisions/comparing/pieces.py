@@ -118,5 +118,5 @@ class Pieces(NamedTuple):
         if not smooth:
             return Chart(Domain.REAL, points, jnp.maximum(1e-6 * jnp.abs(points), 1e-6))
         widest = min(smooth, key=lambda stack: list(Domain).index(stack.parts._domain))
-        heaviest = widest.log_weights.argmax(axis=0)[:, None], jnp.arange(len(points))[:, None]
+        heaviest = widest.log_weights.argmax(axis=0)[:, None], jnp.arange(points.shape[0])[:, None]
         return _bulk(jax.tree.map(lambda x: x[heaviest], widest.parts))

@@ -260,7 +260,7 @@ class Mixture(Searched):
         # The first of exponential waits, which keeps the chance of a tiny weight.
         waits = noise.exponential(first, self.log_weights)
         chosen = jnp.argmax(self.log_weights - jnp.log(waits), -1)
-        groups, draws = jnp.arange(len(chosen)), jnp.zeros((), waits.dtype)
+        groups, draws = jnp.arange(chosen.size), jnp.zeros((), waits.dtype)
         for stack, seed in zip(self.stacks, seeds, strict=True):
             count = jax.tree.leaves(stack)[0].shape[-1]
             part = jax.tree.map(itemgetter((groups, ..., chosen.clip(0, count - 1))), stack)

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Complemented, Fields
+from jaxconj.batch.record import namespace
 from jaxconj.batch.rows import Rows
 from jaxconj.batch.supports import BINARY, COUNT, FINITE, NON_NEGATIVE, POSITIVE
 from jaxconj.distributions.base import Distribution, Domain
@@ -20,11 +21,13 @@ from jaxconj.likelihoods.predictive import predictive, with_design
 from jaxconj.special import gamma_poisson
 
 
-def _log_gamma(x: Any) -> Any:
+def _log_gamma(x: Any, like: Any) -> Any:
     if isinstance(x, Array):
-        return lax.lgamma(x)
-    values, places = np.unique(x, return_inverse=True)
-    return np.array([math.lgamma(value) for value in values])[places].reshape(x.shape)
+        logs: Any = lax.lgamma(x.astype(like.dtype))
+    else:
+        values, places = np.unique(x, return_inverse=True)
+        logs = np.array([math.lgamma(value) for value in values], like.dtype)[places]
+    return namespace(like).broadcast_to(logs.reshape(x.shape), like.shape)
 
 
 class WaitingTimeData(Data):
@@ -56,7 +59,7 @@ class WaitingTimeData(Data):
         if sum_log_time is None:
             fields.require("shape", given, given == 1, "1 unless sum_log_time is given")
         events, time, shape, logs = fields.floats()
-        constant = (shape - 1) * logs - events * _log_gamma(given.astype(shape.dtype))
+        constant = (shape - 1) * logs - events * _log_gamma(given, shape)
         self._store(*fields.finish(events * shape, time, constant))
 
     @classmethod
@@ -84,7 +87,7 @@ class WaitingTimeData(Data):
         rows.fields.require(
             "times", times, (times > 0) | (shape == 1), "positive unless shape is 1"
         )
-        log_gamma = _log_gamma(rows.fields.values[2].astype(shape.dtype))
+        log_gamma = _log_gamma(rows.fields.values[2], shape)
         constant = (shape - 1) * rows.xp.log(rows.xp.where(times > 0, times, 1)) - log_gamma
         return cls._unchecked(
             *rows.finish(*map(rows.total, ((1 - censored) * shape, times, constant)))

@@ -37,18 +37,29 @@ def _named(learnt: Learnt, unscaling: Array, has_strata: bool, point: Array) -> 
     return shared | {"strata_scale": learnt.frame.unit * jnp.exp(point[0, -1])}
 
 
+@jax.custom_jvp
+def _roots(curvature: Array) -> Array:
+    """A matrix whose product with its transpose is the inverse."""
+    scale = jnp.where(jnp.diagonal(curvature) > 0, jnp.diagonal(curvature), 1) ** -0.5
+    values, vectors = jnp.linalg.eigh(scale[:, None] * curvature * scale[None])
+    return scale[:, None] * vectors * jnp.maximum(values, jnp.finfo(values.dtype).eps)[None] ** -0.5
+
+
+@_roots.defjvp
+def _roots_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """Any root will do, and eigenvectors have no derivative where their values tie."""
+    roots = _roots(*primals)
+    return roots, -einsum("ab,cb,cd,de->ae", roots, roots, *tangents, roots) / 2
+
+
 @jax.jit(static_argnums=2)
 def estimates(learnt: Learnt, unscaling: Array, has_strata: bool) -> tuple[Named, Named]:
     """The values and their errors, which are infinite where a value rests on a limit."""
     if learnt.known is None or learnt.curvature is None:
         return {"weights": jnp.exp(log_weights_of(learnt.point, learnt.count))}, {}
     known, point = learnt.known.ravel(), learnt.point
-    curvature = jnp.where(known[:, None] & known[None], learnt.curvature, 0)
-    scale = jnp.where(jnp.diagonal(curvature) > 0, jnp.diagonal(curvature), 1) ** -0.5
-    values, vectors = jnp.linalg.eigh(scale[:, None] * curvature * scale[None])
-    roots = (
-        scale[:, None] * vectors * jnp.maximum(values, jnp.finfo(values.dtype).eps)[None] ** -0.5
-    )
+    identity = jnp.eye(point.size, dtype=point.dtype)
+    roots = _roots(jnp.where(known[:, None] & known[None], learnt.curvature, identity))
     stuck = (~learnt.known).at[:, -1].set(False).ravel()
 
     def error(jacobian: Array) -> Array:
@@ -56,9 +67,9 @@ def estimates(learnt: Learnt, unscaling: Array, has_strata: bool) -> tuple[Named
         axes = tuple(range(jacobian.ndim - 1))
         moves, limited = (jnp.expand_dims(x, axes) for x in (known, stuck))
         spread = einsum("...a,ab->...b", jnp.where(moves, jacobian, 0), roots)
-        return jnp.where(
-            (limited & (jacobian != 0)).any(-1), jnp.inf, jnp.linalg.norm(spread, axis=-1)
-        )
+        variance = (spread**2).sum(-1)
+        deviation = jnp.where(variance == 0, 0, jnp.sqrt(jnp.where(variance == 0, 1, variance)))
+        return jnp.where((limited & (jacobian != 0)).any(-1), jnp.inf, deviation)
 
     def named(point: Array) -> Any:
         return _named(learnt, unscaling, has_strata, point)

@@ -14,6 +14,7 @@ from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.distributions.point import Point
 from jaxconj.likelihoods.base import Data
 from jaxconj.priors.fitting.covariate_model import CovariateModel, covariate_model
+from jaxconj.priors.fitting.derivatives import differentiably
 from jaxconj.priors.fitting.estimates import Named, estimates
 from jaxconj.priors.fitting.learn import FitStatus, Learnt, learn, prior_of
 from jaxconj.priors.fitting.model import Model, check_family, specified, started
@@ -96,6 +97,9 @@ def fit(
     The prior's mean may follow `covariates`, (groups, columns), and vary between `strata`, a label
     a group. `weights` counts each group so many times. `truncation`, "component" or "mixture",
     says that zero counts were not recorded.
+
+    Derivatives are implicit: 0 for a number that rests on a limit, and for a fit that failed. With
+    `grid`, `strata` or a start of points alone it refuses `grad`, as those searches stop short.
     """
     rows, scaling = observe(data, weights, covariates, strata)
     if isinstance(family, Distribution):
@@ -105,5 +109,6 @@ def fit(
     else:
         check_family(family, data)
         model = specified(rows, components, grid, truncation)
-    result = reported(run(_learn, rows, model).trimmed(), rows, scaling, data.batch_shape)
+    learnt = differentiably(lambda *args: run(_learn, *args).trimmed(), rows, model)
+    result = reported(learnt, rows, scaling, data.batch_shape)
     return _ordered_like(family, result) if isinstance(family, Mixture) else result

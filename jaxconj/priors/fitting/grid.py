@@ -34,7 +34,7 @@ def grid_rows(groups: Groups[Observations], frame: Frame, row: Array, size: int)
     typical = [centre, *others]
     weak = data._prior_at(*typical, data._concentration_at(frame.unit, *typical))
     links = groups.map(_first_location, groups.batch, weak)
-    scale = xp.sqrt(xp.where(kept, (links - centre) ** 2, 0).sum() / kept.sum()) / 2
+    scale = xp.sqrt(xp.where(kept, (links - centre) ** 2, 0).sum() / kept.sum(dtype=row.dtype)) / 2
     scale = xp.maximum(scale, frame.unit * frame.largest**-0.5 * frame.vague**0.5)
     low, high = (
         xp.arcsinh(end(xp.where(kept, links - centre, 0)) / scale) for end in (xp.min, xp.max)

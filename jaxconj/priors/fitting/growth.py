@@ -43,7 +43,7 @@ def _start(search: Search, base: Mixing, now: Mixing, index: Array) -> Array:
     split = tuple(moved(old, side * narrower, -1, old[-1] - 0.7) for side in (-0.7, 0.7))
     cored = moved(old, 0, -2, old[-1] - 0.3), moved(old, 0, 1.2, old[-1] - 1.4)
     kept, added = search.groups.select(
-        index < 2, far, search.groups.select(index % 2, split, cored)
+        index < 2, far, search.groups.select(index % 2 == 1, split, cored)
     )
     rows = np.arange(len(point))[:, None]
     return xp.where(rows == now.used, added[None], xp.where(rows == source, kept[None], point))
@@ -76,7 +76,7 @@ def _grow(search: Search, base: Mixing, choose: bool) -> Mixing:
             )
             return index + 1, groups.select(last | (found.top.value > best.top.value), found, best)
 
-        first = xp.zeros((), np.int32), unexplored(xp, now.ascent.point)
+        first = xp.zeros((), int), unexplored(xp, now.ascent.point)
         best = groups.loop(lambda state: state[0] <= starts, attempt, first)[1]
         # A climb that has not ended counts only if it leaves no doubt.
         better = (

@@ -104,7 +104,10 @@ def prior_of(learnt: Learnt, rows: Observations | None = None) -> Distribution:
     if rows is None or not rows.have_own_priors:
         return learnt.mixed(stack_of(frame, learnt.moving) if len(learnt.moving) else None)
     if rows.strata is None:
-        return learnt.mixed(stack_of(frame, learnt.moving, rows.covariates), rows.batch_shape)
+        # A bad group's NaN goes in last, where it cannot reach the derivatives of the rest.
+        known = tuple(jnp.where(jnp.isnan(x), 0, x) for x in rows.covariates)
+        prior = learnt.mixed(stack_of(frame, learnt.moving, known), rows.batch_shape)
+        return prior._where(~jnp.isnan(sum(rows.covariates)), jnp.nan)
     locations = integral(rows.cleaned(), frame, learnt.point[0]).locations
     return frame.batched_prior([locations, *coordinates_of(learnt.point[0], rows.covariates)[1:]])
 
@@ -125,7 +128,7 @@ def _learn_weights(search: Search, model: Model) -> Learnt:
     log_weights, value, converged = best_weights(groups, stack)
     point = xp.concatenate([point[:, :-1], log_weights[:, None]], 1)
     status = _status(xp, value, converged, False)
-    return Learnt(frame, form, point, xp.asarray(len(point), np.int32), value, status, None, None)
+    return Learnt(frame, form, point, xp.asarray(len(point), int), value, status, None, None)
 
 
 def _from_start(search: Search, model: Model) -> Mixing:
@@ -135,7 +138,7 @@ def _from_start(search: Search, model: Model) -> Mixing:
     table = frame.coordinates(frame.kind._hyperparameters(leading))
     table = xp.pad(table, [(form.spike_count, 0), (len(groups.batch.covariates), 0)])
     point = xp.concatenate([table, xp.maximum(model.start_log_weights, -20)[:, None]], 1)
-    count = xp.asarray(len(point), np.int32)
+    count = xp.asarray(len(point), int)
     return Mixing(search.sample.climb(point, count), count)
 
 

@@ -1,6 +1,7 @@
 """The groups that a prior is learnt from, with their weights, covariates and strata."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -58,6 +59,10 @@ class Observations(Batch):
         kept = Observations(self.data, self.weights, self.covariates, None)._where(good, 0)
         return Observations(kept.data, kept.weights, kept.covariates, self.strata)
 
+    def without_bad(self) -> "Observations":
+        """Unlike `cleaned`, this keeps the data that a weight of 0 needs for its derivative."""
+        return self._where(~self._any(jnp.isnan), 0)
+
     def with_weights(self, weights: Array) -> "Observations":
         return Observations(self.data, weights, self.covariates, self.strata)
 
@@ -81,6 +86,11 @@ def _centred(centres: Any, table: Any, empty: Any) -> Any:
         columns = xp.where(FINITE.holds(columns), columns, missing)
     columns -= centres[:, None]
     return columns
+
+
+def _apart_from_nan(function: Callable[[Array], Array], x: Array) -> Array:
+    """function(x), whose NaN does not reach any derivative."""
+    return jnp.where(jnp.isnan(x), jnp.nan, function(jnp.where(jnp.isnan(x), 0, x)))
 
 
 def _are_finite(values: Any) -> bool:
@@ -115,12 +125,17 @@ def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[lis
     if xp is np:
         gram = summed(lambda *rows: (x := centred(*rows)) @ x.T, table, empty) / len(table)
         _require_distinct(gram, centres)
-    scales = xp.sqrt(np.diagonal(gram) if xp is np else xp.nanmean(centred(table, empty) ** 2, 1))
+        scales: Any = np.sqrt(np.diagonal(gram))
+    else:
+        scales = jnp.sqrt(jnp.nanmean(_apart_from_nan(jnp.square, centred(table, empty)), 1))
     dtype = jax.tree.leaves(data)[0].dtype
 
     def scaled(*rows: Any) -> list[Any]:
         columns = centred(*rows)
-        columns /= scales[:, None]
+        if xp is np:
+            columns /= scales[:, None]
+        else:
+            columns = _apart_from_nan(lambda x: x / scales[:, None], columns)
         return list(columns.astype(dtype, copy=False))
 
     return stored(scaled, table, empty), Scaling.of(centres, scales, dtype, column_names(given))
@@ -139,7 +154,10 @@ def _require_distinct(gram: np.ndarray, centres: np.ndarray) -> None:
 
 def _numbered(labels: Numbers, shape: Shape) -> Any:
     if is_traced(labels):
-        ids = jnp.unique(labels, return_inverse=True, size=labels.size)[1]
+        flat = labels.ravel()  # `jnp.unique` needs to know the length.
+        order = jnp.argsort(flat)
+        ranks = jnp.cumsum(flat[order] != flat[order[(jnp.arange(flat.size) - 1).clip(0)]])
+        ids = ranks.at[order].set(ranks)
     else:
         labels = np.asarray(labels)
         present = np.not_equal(labels, None) & (labels == labels)
@@ -171,7 +189,7 @@ def observe(
         (weights,) = Fields(weights=(weights, NON_NEGATIVE)).finish()
     if weights is not None:
         weights = _per_group("weights", weights, shape).astype(dtype)
-    if not leaves[0].size or not (any(map(is_traced, [*leaves, weights])) or _any(data, weights)):
+    if leaves[0].size == 0 or not (any(map(is_traced, [*leaves, weights])) or _any(data, weights)):
         raise InputError("no group has any data to learn a prior from")
     if not any(map(is_traced, leaves)):
         data._check_learnable()
@@ -195,13 +213,11 @@ def in_groups(kind: type[Groups[Any]], rows: Observations) -> Groups[Observation
     (count,) = rows.batch_shape
     if math.prod(rows.data._parameter_shape) > 8:  # Each group's Hessian is then large.
         return kind(rows, min(short_chunk(count), SHORT_CHUNKS[-1]))
-    whole = 0 if rows.strata is None else 1 << (count - 1).bit_length()
+    whole = 0 if rows.strata is None or kind.xp is jnp else 1 << (count - 1).bit_length()
     return kind(rows, max(LONG_CHUNK if are_many(count) else short_chunk(count), whole))
 
 
 def usable(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:
-    if kind.xp is jnp:
-        rows = jax.lax.stop_gradient(rows)
-    elif rows.weights is None and not np.isnan(jax.tree.leaves(rows)[0].max()):
+    if kind.xp is np and rows.weights is None and not np.isnan(jax.tree.leaves(rows)[0].max()):
         return in_groups(kind, rows)
     return in_groups(kind, rows.cleaned())

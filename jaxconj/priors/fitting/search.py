@@ -95,7 +95,7 @@ class Search(NamedTuple):
         """The best single component beside the spikes, in a point with room for so many."""
         xp, spikes = self.groups.xp, self.form.spike_count
         row = first_row(self.groups, self.frame)
-        point, count = xp.tile(row, (spikes + slots, 1)), xp.asarray(spikes + 1, np.int32)
+        point, count = xp.tile(row, (spikes + slots, 1)), xp.asarray(spikes + 1, int)
         if spikes:  # A slab that starts on a spike would stay there.
             point = point + (np.arange(len(row)) == len(row) - 2).astype(row.dtype)[None]
         return Mixing(self.sample.climb(point, count), count)

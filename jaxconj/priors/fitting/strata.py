@@ -58,7 +58,7 @@ def _modes(rows: Observations, frame: Frame, row: Array) -> tuple[Array, Array]:
 
 
 def _by_stratum(rows: Observations, values: Array) -> Array:
-    return segment_sum(rows.weighted(values), rows.strata, len(values))
+    return segment_sum(rows.weighted(values), rows.strata, values.size)
 
 
 @jax.jit
@@ -119,7 +119,7 @@ def _preference(frame: Frame, centre: int, row: Array) -> tuple[Array, Array]:
 
 def search_strata(search: Search) -> Mixing:
     groups, frame, xp = search.groups, search.frame, search.groups.xp
-    row, count = first_row(groups, frame), xp.ones((), np.int32)
+    row, count = first_row(groups, frame), xp.ones((), int)
     difference, is_scale = DIFFERENCE[width(row)], np.arange(len(row)) == len(row) - 1
 
     def preference(row: Array) -> list[Array]:
