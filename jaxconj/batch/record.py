@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.exporting import make_serialisable
+from jaxconj.batch.printing import enclosed, show
 from jaxconj.special.elementwise import elementwise
 
 Shape = tuple[int, ...]
@@ -68,7 +69,7 @@ class Record(ABC):
 
     def __repr__(self) -> str:
         fields = (f"{name}={show(getattr(self, name))}" for name in self._names)
-        return f"{type(self).__name__}({', '.join(fields)})"
+        return enclosed(f"{type(self).__name__}(", fields, ")")
 
 
 class Batch(Record):
@@ -143,12 +144,6 @@ def aligned_empty(shape: Shape, dtype: np.dtype) -> np.ndarray:
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def show(value: object) -> str:
-    if isinstance(value, Array | np.ndarray) and not is_traced(value):
-        return np.array2string(np.asarray(value), precision=6, threshold=8, separator=", ")
-    return repr(value)
 
 
 def leafwise(function: Callable[..., Array], *batches: Batch) -> Array:

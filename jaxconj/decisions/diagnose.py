@@ -45,7 +45,7 @@ class Alternative(NamedTuple):
     lost: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Diagnosis:
     """A screen and its checks; `print` it for a report."""
 
@@ -57,7 +57,7 @@ class Diagnosis:
     robust: np.ndarray
     warnings: list[str]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         tenths = " ".join(f"{share:.0%}" for share in self.rank_shares)
         lines = [
             f"Ranks:     {tenths} of groups in the tenths of their predictive",

@@ -129,7 +129,7 @@ def _conclude(
 def _learnt(
     data: Any, claim: Claim, options: dict[str, Any]
 ) -> tuple[Updated, Fit, Array | None, Array | None]:
-    rows, unscaling = observe(data, options["weights"], options["covariates"], options["strata"])
+    rows, scaling = observe(data, options["weights"], options["covariates"], options["strata"])
     spike, threshold = None, None
     if isinstance(claim, Outside) and claim.is_point:
         if data._domain is None:
@@ -146,7 +146,7 @@ def _learnt(
     )
     posterior, prior, shape = updated.posterior, updated.prior, data.batch_shape
     shaped = Updated(posterior._reshape(shape), prior and prior._reshape(shape), updated.averaged)
-    return shaped, reported(learnt, rows, unscaling, shape), pinned, rows.weights
+    return shaped, reported(learnt, rows, scaling, shape), pinned, rows.weights
 
 
 @jax.jit

@@ -7,7 +7,8 @@ from jax import Array, lax
 
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.fields import Complemented, Fields
-from jaxconj.batch.record import Shape, show
+from jaxconj.batch.printing import show
+from jaxconj.batch.record import Shape
 from jaxconj.batch.supports import FINITE
 from jaxconj.distributions.base import ScalarDistribution
 from jaxconj.special.elementwise import Flag

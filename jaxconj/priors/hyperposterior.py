@@ -77,7 +77,11 @@ class Hyperposterior(Record):
     _data: MeanData
 
     def __repr__(self) -> str:
-        return f"Hyperposterior(priors={self.priors})"
+        priors, groups = self._grid.priors, self._data._size.size
+        count = self._grid.log_weights.size
+        return (
+            f"Hyperposterior({count:,} weighted {type(priors).__name__} priors, {groups:,} groups)"
+        )
 
     @property
     def priors(self) -> Any:

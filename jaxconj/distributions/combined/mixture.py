@@ -7,11 +7,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.checks import InputError, Numbers, common_shape, float_type, require
 from jaxconj.batch.fields import Complemented, Fields
-from jaxconj.batch.record import Shape, namespace, show
+from jaxconj.batch.printing import MOST_SHOWN, enclosed, show
+from jaxconj.batch.record import Shape, namespace
 from jaxconj.batch.supports import NON_NEGATIVE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture_quantile import quick_quantile
@@ -114,7 +116,15 @@ class Mixture(Searched):
         )
 
     def __repr__(self) -> str:
-        return f"Mixture({list(self.components)}, weights={show(self.weights)})"
+        if not all(isinstance(x, Array | np.ndarray) for x in jax.tree.leaves(self)):
+            return super().__repr__()
+        count = self.log_weights.shape[-1]
+        if count <= MOST_SHOWN:
+            components = enclosed("[", map(repr, self.components), "]")
+        else:
+            families = dict.fromkeys(type(stack).__name__ for stack in self.stacks)
+            components = f"[{count:,} components: {', '.join(families)}]"
+        return enclosed("Mixture(", [components, f"weights={show(self.weights)}"], ")")
 
     def _examples(self) -> list[Distribution]:
         """The shapes and types of one component of each stack."""

@@ -10,7 +10,8 @@ from jax import Array
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.devices import placed, stays_in_jax
 from jaxconj.batch.frames import column_names
-from jaxconj.batch.record import Batch, Record, namespace, show
+from jaxconj.batch.printing import enclosed, show
+from jaxconj.batch.record import Batch, Record, namespace
 from jaxconj.batch.supports import FINITE
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
@@ -51,7 +52,7 @@ class CovariateModel(Record):
         shown = (
             f"{x}={show(getattr(self, x))}" for x in ("at_centre", "slopes", "centre", "names")
         )
-        return f"CovariateModel({', '.join(shown)})"
+        return enclosed("CovariateModel(", shown, ")")
 
     def priors(self, covariates: Numbers, data: Data | None = None) -> Distribution:
         """A prior for each row of `covariates`. A data frame's columns are found by name.

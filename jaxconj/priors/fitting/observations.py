@@ -15,6 +15,7 @@ from jaxconj.batch.column import Column, stored, summed
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.frames import column_names
 from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, short_chunk
+from jaxconj.batch.labels import numbered
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
 from jaxconj.batch.supports import FINITE, NON_NEGATIVE
 from jaxconj.likelihoods.fittable import FittableData, MeanData
@@ -159,12 +160,7 @@ def _numbered(labels: Numbers, shape: Shape) -> Any:
         ranks = jnp.cumsum(flat[order] != flat[order[(jnp.arange(flat.size) - 1).clip(0)]])
         ids = ranks.at[order].set(ranks)
     else:
-        labels = np.asarray(labels)
-        present = np.not_equal(labels, None) & (labels == labels)
-        require("strata", labels, present, "a label")
-        ids = np.unique(
-            labels.astype(str) if labels.dtype == object else labels, return_inverse=True
-        )[1]
+        return _per_group("strata", numbered("strata", labels), shape).astype(np.int32)
     return _per_group("strata", ids.reshape(labels.shape), shape).astype(np.int32)
 
 
