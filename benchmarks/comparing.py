@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from bayesian_testing.experiments import BinaryDataTest
+from peers import each_test, numpy_loop
 from timing import Table, header, peak_gigabytes, race, row, seconds
 
 import jaxconj as jc
@@ -40,20 +41,6 @@ def posterior(k, n):
 
 def ours(k, n, tests):
     return jc.compare(posterior(k, n), tests)
-
-
-def each_test(k, n, tests):
-    rows = np.split(np.argsort(tests, kind="stable"), np.cumsum(np.bincount(tests))[:-1])
-    return ((k[own], n[own]) for own in rows)
-
-
-def numpy_loop(*table, draws=2000):
-    rng, results = np.random.default_rng(0), []
-    for k, n in each_test(*table):
-        rates = rng.beta(k + 0.5, n - k + 0.5, (draws, len(k)))
-        wins = np.bincount(rates.argmax(1), minlength=len(k)) / draws
-        results.append((wins, rates.max(1).mean() - rates.mean(0)))
-    return results
 
 
 def bayesian_testing(*table):

@@ -10,8 +10,8 @@ import numpy as np
 import numpyro
 import numpyro.distributions as npd
 from numpyro.diagnostics import effective_sample_size
-from scipy import optimize, special
-from scipy.cluster.vq import kmeans2
+from peers import scipy_mixture, scipy_regression
+from scipy import special
 from timing import Table, peak_gigabytes, seconds
 
 import jaxconj as jc
@@ -29,75 +29,6 @@ def three_populations():
     rng = np.random.default_rng(0)
     which = rng.choice(3, GROUPS, p=[0.6, 0.3, 0.1])
     return counts(rng, rng.beta(np.array([20, 30, 12])[which], np.array([380, 170, 18])[which]))
-
-
-def terms(k, f, a, b):
-    """The log marginal without its constant, and its slopes in a and b."""
-    value = special.gammaln(a + k) + special.gammaln(b + f) - special.gammaln(a + b + k + f)
-    shared = special.digamma(a + b) - special.digamma(a + b + k + f)
-    slopes = (special.digamma(x + y) - special.digamma(x) + shared for x, y in ((a, k), (b, f)))
-    return value - special.betaln(a, b), *slopes
-
-
-def maximise(objective, start, k, f):
-    """L-BFGS-B with exact gradients, on the mean log marginal. Returns the total."""
-    constant = np.mean(special.gammaln(k + f + 1) - special.gammaln(k + 1) - special.gammaln(f + 1))
-
-    def loss(x):
-        value, slope = objective(x)
-        return -value - constant, -slope
-
-    return -optimize.minimize(loss, start, jac=True, method="L-BFGS-B").fun * len(k)
-
-
-def moments(rates):
-    mean = rates.mean()
-    return special.logit(mean), np.log(mean * (1 - mean) / rates.var() - 1)
-
-
-def scipy_mixture(k, n):
-    """One start, from k-means on the logits of well-measured groups."""
-    k, f = k.astype(float), (n - k).astype(float)
-
-    def objective(x):
-        means, sizes, weights = special.expit(x[:3]), np.exp(x[3:6]), special.softmax(x[6:])
-        a, b = (means * sizes)[:, None], ((1 - means) * sizes)[:, None]
-        logs, in_a, in_b = terms(k, f, a, b)
-        logs += np.log(weights)[:, None]
-        top = logs.max(0)
-        shares = np.exp(logs - top)
-        totals = shares.sum(0)
-        shares /= totals
-        in_a, in_b = ((shares * x).mean(1) for x in (in_a, in_b))
-        in_means, in_sizes = (
-            sizes * means * (1 - means) * (in_a - in_b),
-            a[:, 0] * in_a + b[:, 0] * in_b,
-        )
-        return np.mean(top + np.log(totals)), np.r_[in_means, in_sizes, shares.mean(1) - weights]
-
-    rates = ((k + 0.5) / (n + 1))[n > np.median(n)][:30_000]
-    labels = kmeans2(special.logit(rates), special.logit(np.quantile(rates, [0.1, 0.7, 0.95])))[1]
-    parts = np.transpose([moments(rates[labels == label]) for label in range(3)])
-    return maximise(objective, np.append(parts, np.log(np.bincount(labels))), k, f)
-
-
-def scipy_regression(k, n, covariates):
-    """From least squares on the logits, with standardised columns."""
-    k, f = k.astype(float), (n - k).astype(float)
-    design = np.column_stack(
-        [np.ones(len(k)), (covariates - covariates.mean(0)) / covariates.std(0)]
-    )
-
-    def objective(x):
-        means, size = special.expit(design @ x[:-1]), np.exp(x[-1])
-        a, b = means * size, (1 - means) * size
-        logs, in_a, in_b = terms(k, f, a, b)
-        in_means = (a * (1 - means) * (in_a - in_b)) @ design / len(k)
-        return logs.mean(), np.append(in_means, np.mean(a * in_a + b * in_b))
-
-    good = n > np.median(n)
-    start = np.linalg.lstsq(design[good], np.log((k + 0.5) / (f + 0.5))[good])[0]
-    return maximise(objective, np.append(start, moments((k / n)[good])[1]), k, f)
 
 
 def fits(table):

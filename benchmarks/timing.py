@@ -1,10 +1,13 @@
 """Timing and reporting shared by the benchmarks."""
 
+import math
 import os
 import platform
 import resource
 import sys
+import threading
 import time
+from pathlib import Path
 
 import jax
 import scipy
@@ -20,6 +23,34 @@ def peak_gigabytes():
     """The most memory that this process has held."""
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def _bytes_in_use():
+    """On the accelerator if there is one, and else in this process, where Linux tells."""
+    if statistics := jax.devices()[0].memory_stats():
+        return statistics["bytes_in_use"]
+    pages = Path("/proc/self/statm")
+    return (
+        int(pages.read_text().split()[1]) * resource.getpagesize() if pages.exists() else math.nan
+    )
+
+
+def with_peak(function):
+    """The result, the seconds, and the most bytes added, as seen every few milliseconds."""
+    seen, finished = [_bytes_in_use()], threading.Event()
+
+    def watch():
+        while not finished.wait(0.003):
+            seen.append(_bytes_in_use())
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    start = time.perf_counter()
+    result = jax.block_until_ready(function())
+    elapsed = time.perf_counter() - start
+    finished.set()
+    watcher.join()
+    return result, elapsed, max(*seen, _bytes_in_use()) - seen[0]
 
 
 def race(ours, peers, rounds=5):
