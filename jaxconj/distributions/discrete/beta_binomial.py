@@ -6,8 +6,8 @@ from jaxconj.batch.checks import Numbers
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.supports import COUNT, POSITIVE
 from jaxconj.distributions.discrete.base import Discrete
-from jaxconj.special import beta_binomial, beta_greater, count_draws, gamma_draws, noise
-from jaxconj.special.elementwise import Flag, swap
+from jaxconj.special import beta_binomial, beta_binomial_tail, count_draws, gamma_draws, noise
+from jaxconj.special.elementwise import Flag
 
 
 class BetaBinomial(Discrete):
@@ -37,9 +37,7 @@ class BetaBinomial(Discrete):
         return beta_binomial.log_mass(self.alpha, self.beta, k, self.trials - k)
 
     def _log_tail_at(self, k: Array, upper: Flag) -> Array:
-        # There are more than k successes if the rate exceeds the next of `trials` sorted uniforms.
-        (a, c), (b, d) = swap(upper, k + 1, self.alpha), swap(upper, self.trials - k, self.beta)
-        return beta_greater.log_greater(a, b, c, d)
+        return beta_binomial_tail.log_tail(self.alpha, self.beta, k, self.trials, upper)
 
     def _sample(self, seed: Array) -> Array:
         first, second = noise.split(seed)
