@@ -65,16 +65,19 @@ def fastest_peer(feature, work, case, names):
         trial = case if groups == work.groups else feature.case(fewer)
         for name, peer in (trial.host | (trial.jitted if groups == last else {})).items():
             if name in trying:
-                with contextlib.suppress(ValueError):  # SciPy's fits can fail on a few groups.
+                with contextlib.suppress(ValueError, RuntimeError):  # SciPy can give up.
                     elapsed = best(peer, PATIENCE / 8, warm_up=name in case.jitted)
-                    times[name] = elapsed * work.groups / groups, groups
-                    trying -= {name} if elapsed > PATIENCE / 3 else set()
+                    before, whole = times.get(name, [math.inf])[0], elapsed * work.groups / groups
+                    times[name] = whole, groups
+                    # Until its time grows with the groups, a peer's fixed cost would be scaled up.
+                    if elapsed > SLOW or (elapsed > PATIENCE / 3 and whole > before / 1.5):
+                        trying.remove(name)
         if not trying:
             break
     if not times:
         return None
     name = min(times, key=times.get)
-    if times[name][0] < SLOW:
+    if times[name][0] < SLOW and times[name][1] < work.groups:
         peer = (case.host | case.jitted)[name]
         return name, best(peer, warm_up=name in case.jitted), work.groups
     return name, *times[name]
@@ -125,7 +128,7 @@ def measure(name, groups, dtype, interface, population):
         ratio,
         f"{target:.2g}x" if found and target else "",
         f"{peak / 1e6:.0f}",
-        f"{100 * copy_seconds(size) / elapsed:.2g}%" if groups > 10 else "",
+        f"{copy_seconds(size) / elapsed:.2%}" if groups > 10 else "",
     )
     return Result(cells, margin)
 
@@ -139,12 +142,13 @@ def planned(args):
     names = [name for name in FEATURES if re.search(args.feature, name)]
     workloads, seen = args.workload, set()
     for shift in range(len(workloads) if args.every_workload else 1):
-        for turn, (size, dtype, interface) in enumerate(settings):
+        for turn in range(len(settings)):
             for index, name in enumerate(names):
-                feature, population = (
-                    FEATURES[name],
-                    workloads[(index + turn + shift) % len(workloads)],
-                )
+                # The second and third passes are mixed, so that both appear if time runs out.
+                swapped = index % 2 and turn in (1, 2) and len(settings) > 2
+                size, dtype, interface = settings[3 - turn if swapped else turn]
+                feature = FEATURES[name]
+                population = workloads[(index // 4 + index + turn + shift) % len(workloads)]
                 key = name, min(size, feature.most), dtype, interface, shift
                 if key not in seen and (feature.traceable or interface == "eager"):
                     seen.add(key)

@@ -106,6 +106,8 @@ def require(field: str, value: Any, holds: Any, description: str) -> Any:
 
 
 def common_shape(**shapes: Shape) -> Shape:
+    if len(distinct := set(shapes.values()) - {()}) <= 1:
+        return distinct.pop() if distinct else ()
     try:
         return tuple(jnp.broadcast_shapes(*shapes.values()))
     except ValueError:

@@ -16,6 +16,7 @@ from jaxconj.batch.supports import Support
 from jaxconj.special import triangular
 
 MAX_DIMENSION = 32
+LONG_ARGUMENT = 2**12  # Past this, copies on the host cost more than a compilation is worth.
 
 
 def _split(shape: Shape, rank: int) -> tuple[Shape, Shape]:
@@ -134,6 +135,33 @@ class Complemented(Batch):
         fields.dtype = float_type(given, *jax.tree.leaves(like))
         (value,) = fields.floats()
         return cls(*fields.finish(value, 1 - value, ranks=[support.rank] * 2))
+
+    @classmethod
+    def argument(cls, field: str, given: Numbers, support: Support, like: Batch) -> "Complemented":
+        """`of`, for a compiled function that begins with `completed`.
+
+        Plain numbers go to it as they are, which is several times quicker than placing them.
+        """
+        plain = type(given) in (float, int, np.ndarray)
+        if support.rank or not (plain or (isinstance(given, Array) and not stays_in_jax(given))):
+            return cls.of(field, given, support, like)
+        value, leaves = np.asarray(given), jax.tree.leaves(like)
+        if not (
+            value.dtype.kind in "fi"
+            and value.itemsize >= 4
+            and (not value.ndim or like.batch_shape in ((), value.shape))
+            and support.holds(value).all()
+        ):
+            return cls.of(field, given, support, like)
+        dtype = float_type(given, *leaves)
+        if value.dtype == dtype and value.size > LONG_ARGUMENT:
+            return cls._unchecked(given, None)
+        value = value.astype(float)
+        with np.errstate(over="ignore"):
+            return cls._unchecked(value.astype(dtype), np.asarray(1 - value, dtype))
+
+    def completed(self) -> "Complemented":
+        return self.at(self.value) if self.complement is None else self
 
     @classmethod
     def at(cls, value: Array) -> "Complemented":

@@ -35,6 +35,7 @@ class Domain(Enum):
 
 @partial(jax.jit, static_argnums=0)
 def _compiled(method: str, distribution: "Distribution", *args: Any) -> Any:
+    args = tuple(x.completed() if isinstance(x, Complemented) else x for x in args)
     return getattr(distribution._shield(distribution._any(jnp.isnan)), method)(*args)
 
 
@@ -83,7 +84,9 @@ class Distribution(Batch):
 
     def _argument(self, x: Numbers) -> Complemented:
         event = self.event_shape
-        point = Complemented.of("x", x, NUMBER._replace(rank=len(event)), self)
+        point = Complemented.argument(
+            "x", x, NUMBER._replace(rank=len(event)) if event else NUMBER, self
+        )
         if event and point.value.shape[-len(event) :] != event:
             raise InputError(f"has shape {point.value.shape}, but must end in {event}", "x")
         return point
@@ -139,11 +142,13 @@ class ScalarDistribution(Distribution):
 
     def quantile(self, p: Numbers) -> Array:
         """The least x with P(X <= x) >= p."""
-        return self._scalar_call("_quantile", Complemented.of("p", p, PROBABILITY, self))
+        return self._scalar_call("_quantile", Complemented.argument("p", p, PROBABILITY, self))
 
     def interval(self, level: Numbers = 0.95) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval that holds this much probability."""
-        return self._scalar_call("_interval", Complemented.of("level", level, PROBABILITY, self))
+        return self._scalar_call(
+            "_interval", Complemented.argument("level", level, PROBABILITY, self)
+        )
 
     def _scalar_call(self, method: str, *args: Any) -> Any:
         if self.event_shape:  # Points and mixtures may hold either kind.

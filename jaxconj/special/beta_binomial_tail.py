@@ -22,7 +22,9 @@ def _summed(a: Array, b: Array, k: Array, n: Array, upper: Array) -> Array:
     most = jnp.where(n <= FEW_TRIALS, n, 0).max(initial=0).astype(jnp.int32)
     sums = lax.fori_loop(jnp.int32(0), most + 1, add, (RunningLogSum.empty(n.shape, n.dtype),) * 2)
     own, other = (total.value() for total in sums)
-    return jnp.where(jnp.isnan(n + k), jnp.nan, jnp.where(own <= other, own, log1p(-jnp.exp(other))))
+    return jnp.where(
+        jnp.isnan(n + k), jnp.nan, jnp.where(own <= other, own, log1p(-jnp.exp(other)))
+    )
 
 
 def _integrated(a: Array, b: Array, k: Array, n: Array, upper: Array) -> Array:

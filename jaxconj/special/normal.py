@@ -7,7 +7,8 @@ from jax import Array
 
 from jaxconj.special.coefficients import MILLS, MILLS_OFFSET
 from jaxconj.special.elementwise import elementwise, inverse_root, once, polynomial, width
-from jaxconj.special.logarithms import log, log1p
+from jaxconj.special.logarithms import log, log1p, log_ratio
+from jaxconj.special.roots import householder_gain
 from jaxconj.special.tails import quantile_slopes, tail_slope, with_ends
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -42,19 +43,29 @@ def log_tail(z: Array, upper: Array) -> Array:
     return with_ends(value, z == -jnp.inf, z == jnp.inf, upper)
 
 
+def _slope_of_tail(z: Array, upper: Array) -> Array:
+    density = jnp.exp(log_density(z))
+    return jnp.where(upper, -density, density)
+
+
+@elementwise({0: _slope_of_tail})
+def tail(z: Array, upper: Array) -> Array:
+    """exp(log_tail), with no logarithm."""
+    far = once(jnp.exp(log_density(z)) * mills_ratio(jnp.abs(z)))
+    return jnp.where((z < 0) != upper, far, 1 - far)
+
+
 @elementwise(quantile_slopes(0, lambda p, q: (quantile(p, q),), log_density, log_tail))
 def quantile(p: Array, q: Array) -> Array:
-    """The z with P(Z <= z) = p, given q = 1 - p, by Halley's method on the log tail."""
-    tail = jnp.where(p > q, q, p)
-    level = log(tail)
-    z = rough_deviate(level)
-    for _ in range(2):
-        ratio = mills_ratio(z)
-        excess = log_density(z) + log(ratio) - level
-        z += excess * ratio / (1 + excess * (1 - z * ratio) / 2)
-    z = jnp.where(
-        tail > 0, jnp.where(p == q, 0, z), jnp.where(tail == 0, jnp.inf, jnp.nan).astype(z.dtype)
-    )
+    """The z with P(Z <= z) = p, given q = 1 - p, by one step of order five on the log tail."""
+    smaller = jnp.where(p > q, q, p)
+    z = rough_deviate(log(smaller))
+    ratio = mills_ratio(z)
+    excess = log_density(z) + log_ratio(ratio, smaller)
+    newton = excess * ratio
+    z += newton * householder_gain(-excess, -z * newton, -newton * newton, jnp.zeros_like(z))
+    ends = jnp.where(smaller == 0, jnp.inf, jnp.nan).astype(z.dtype)
+    z = jnp.where(smaller > 0, jnp.where(p == q, 0, z), ends)
     return jnp.where(p < q, -z, z)
 
 

@@ -25,16 +25,20 @@ from jaxconj.special.tails import with_ends
 GAUSS = np.polynomial.legendre.leggauss(6)
 
 
-def log_between(base: ScalarDistribution, low: Complemented, high: Complemented) -> Array:
-    """log P(low < X <= high), as a difference of the smaller tails unless those are close."""
+def _log_tails(base: ScalarDistribution, low: Complemented, high: Complemented) -> Array:
+    """A row for each end, with the tails below and above it."""
     shape = jnp.broadcast_shapes(base.batch_shape, low.batch_shape, high.batch_shape)
     ends = jax.tree.map(
         lambda *x: jnp.stack([jnp.broadcast_to(y, shape) for y in x])[:, None], low, high
     )
     sides = jnp.array([False, True]).reshape(1, 2, *[1] * len(shape))
-    (below_low, above_low), (below_high, above_high) = base._broadcast((2, 2, *shape))._log_tail(
-        ends, sides
-    )
+    return base._broadcast((2, 2, *shape))._log_tail(ends, sides)
+
+
+def log_between(base: ScalarDistribution, low: Complemented, high: Complemented) -> Array:
+    """log P(low < X <= high), as a difference of the smaller tails unless those are close."""
+    (below_low, above_low), (below_high, above_high) = _log_tails(base, low, high)
+    shape = below_low.shape
     upper = above_low < below_high
     outer, inner = jnp.where(upper, above_low, below_high), jnp.where(upper, above_high, below_low)
     empty = inner >= outer
@@ -143,6 +147,13 @@ class Truncated(Integrated, Searched):
         return with_ends(tail, value <= own.lower.value, value >= own.upper.value, upper)
 
     def _bracket(self, p: Complemented) -> tuple[Array, Array, Array]:
-        low, high = self._beside(p)[0]._bounds()
+        own = self._beside(p)[0]
+        low, high = own._bounds()
         inner = jnp.where(jnp.isinf(low), jnp.minimum(high, 0), low)
-        return low, high, jnp.where(jnp.isinf(high - low), inner, low + (high - low) * p.value)
+        plain = jnp.where(jnp.isinf(high - low), inner, low + (high - low) * p.value)
+        # The base's own quantile is the answer, unless its level underflows or cancels.
+        (below, above), (beneath, beyond) = jnp.exp(_log_tails(own.base, own.lower, own.upper))
+        share = jnp.where(above < beneath, above - beyond, beneath - below)
+        level = Complemented(below + p.value * share, beyond + p.complement * share)
+        start = own.base._quantile(jax.lax.optimization_barrier(level))
+        return low, high, jnp.where((low < start) & (start < high), start, plain)

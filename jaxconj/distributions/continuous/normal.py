@@ -37,6 +37,10 @@ class Normal(Smooth):
         own, value = self._beside(x)
         return normal.log_tail((value - own.loc) / own.scale, upper)
 
+    def _tail(self, x: Complemented, upper: Flag) -> Array:
+        own, value = self._beside(x)
+        return normal.tail((value - own.loc) / own.scale, upper)
+
     def _quantile(self, p: Complemented) -> Array:
         own, _ = self._beside(p)
         return own.loc + own.scale * jnp.broadcast_to(
