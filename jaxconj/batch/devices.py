@@ -20,6 +20,9 @@ from jaxconj.batch.record import Batch, Shape, is_traced
 Arguments = ParamSpec("Arguments")
 T = TypeVar("T")
 
+# The mesh axes that split the groups, or None if that is unknown. Compilations are keyed on it.
+_GROUP_AXES = jax.make_user_context()
+
 
 def stays_in_jax(value: Any) -> bool:
     """Whether NumPy cannot read it in place: it is traced, or not on one CPU device."""
@@ -37,6 +40,10 @@ def _is_batch(value: object) -> bool:
 
 def _is_list(value: object) -> bool:
     return isinstance(value, list)  # A caller's list of numbers may be very long.
+
+
+def _is_on_mesh(value: object) -> bool:
+    return isinstance(value, Array) and not jax.typeof(value).sharding.mesh.empty
 
 
 def _shardings(args: Any) -> Iterator[tuple[Any, Shape]]:
@@ -78,10 +85,13 @@ class Layout(NamedTuple):
         types = tuple(AxisType.Auto if x == AxisType.Explicit else x for x in mesh.axis_types)
 
         def released(x: Any) -> Any:
-            explicit = isinstance(x, Array) and jax.typeof(x).sharding.mesh.explicit_axes
+            explicit = _is_on_mesh(x) and jax.typeof(x).sharding.mesh.explicit_axes
             return reshard(x, P()) if explicit else x  # On Auto axes this moves nothing.
 
-        with use_abstract_mesh(mesh.update(axis_types=types)):
+        axes = _GROUP_AXES.value
+        if self.known:
+            axes = (*jax.tree.leaves(self.axes), *(mesh.auto_axes if mesh.explicit_axes else ()))
+        with use_abstract_mesh(mesh.update(axis_types=types)), _GROUP_AXES(axes):
             args, options = jax.tree.map(released, (args, options), is_leaf=_is_list)
             result = function(*args, **options)
         return jax.tree.map(self._place, result, is_leaf=_is_batch) if self.known else result
@@ -99,7 +109,7 @@ class Layout(NamedTuple):
         shape = result.batch_shape if isinstance(result, Batch) else result.shape
         move: Any = reshard if self.mesh.explicit_axes else lax.with_sharding_constraint
         sharding = NamedSharding(self.mesh, self._spec(shape))
-        return jax.tree.map(lambda x: move(x, sharding) if isinstance(x, Array) else x, result)
+        return jax.tree.map(lambda x: move(x, sharding) if _is_on_mesh(x) else x, result)
 
 
 def on_any_mesh(function: Callable[Arguments, T]) -> Callable[Arguments, T]:
@@ -127,9 +137,10 @@ def placed(function: Callable[..., T], *args: Any, static: tuple[Any, ...] = ())
 
 
 def device_axes(count: int | None = None) -> tuple[str, ...]:
-    """Within `placed`, the mesh's axes, or as many of the first as share so many rows evenly."""
+    """Within `placed`, the groups' mesh axes, or as many of the first as share rows evenly."""
     mesh = get_abstract_mesh()
-    axes = tuple(axis for axis in mesh.auto_axes if mesh.shape[axis] > 1)
+    axes = mesh.auto_axes if _GROUP_AXES.value is None else _GROUP_AXES.value
+    axes = tuple(axis for axis in axes if axis in mesh.auto_axes and mesh.shape[axis] > 1)
     while count is not None and count % device_count(axes):
         axes = axes[:-1]
     return axes
@@ -159,11 +170,9 @@ def per_device(
 
 
 def take_rows(batch: T, count: int, rows: np.ndarray) -> T:
-    """Some of so many rows, for every device. Indices are local, so the count may pass int32."""
+    """Some of so many rows, for every device. Each adds those that it holds."""
     axes = device_axes(count)
     owners, places = np.divmod(rows, count // device_count(axes))
-    if places.max() > np.iinfo(jax.dtypes.canonicalize_dtype(np.int64)).max:
-        raise ValueError("over 2**31 groups on one device need jax_enable_x64")
 
     def own(x: Array) -> Array:
         if not axes:

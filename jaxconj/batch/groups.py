@@ -19,6 +19,7 @@ import numpy as np
 from jax import lax
 from jax.experimental.multihost_utils import process_allgather
 
+from jaxconj.batch.checks import InputError
 from jaxconj.batch.column import Column, Stored, first_column, slices, stored
 from jaxconj.batch.devices import device_axes, per_device, placed, take_rows
 from jaxconj.batch.record import Batch, aligned_empty, is_traced
@@ -26,7 +27,7 @@ from jaxconj.special.sizes import exceeds
 
 CHUNK = 2**15
 SHORT_CHUNKS = (2**8, 2**12)
-ACCELERATED = 8  # Chunks that an accelerator takes at once, when they are streamed to it.
+ACCELERATED = 8  # Chunks that an accelerator takes at once.
 
 B = TypeVar("B", bound=Batch)
 T = TypeVar("T")
@@ -44,6 +45,19 @@ def short_chunk(count: int) -> int:
 
 def _padded(xp: Any, x: Any, length: int) -> Any:
     return x if len(x) == length else xp.pad(x, [(0, length - len(x))] + [(0, 0)] * (x.ndim - 1))
+
+
+def _chunks_at_once() -> int:
+    return 1 if jax.default_backend() == "cpu" else ACCELERATED
+
+
+def _blocks(batch: B) -> B:
+    """A flat batch, padded and cut into blocks along a new first axis."""
+    (count,) = batch.batch_shape
+    length = CHUNK * min(_chunks_at_once(), -(-count // CHUNK))
+    return jax.tree.map(lambda x: _padded(jnp, x, count + -count % length), batch)._reshape(
+        (-1, length)
+    )
 
 
 class Groups(ABC, Generic[B]):
@@ -87,6 +101,10 @@ class Groups(ABC, Generic[B]):
     def map(self, function: Callable[..., T], *batches: Batch) -> T:
         """function(*batches), jitted and groupwise; each has these groups or no batch axes."""
 
+    def map_in_blocks(self, function: Callable[..., T], *shared: Batch) -> T:
+        """`map` of these groups, for a function whose temporaries are many times their size."""
+        return self.map(function, self.batch, *shared)
+
     @abstractmethod
     def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T: ...
 
@@ -100,6 +118,11 @@ class Groups(ABC, Generic[B]):
 class CompiledGroups(Groups[B]):
     xp = jnp
 
+    def __init__(self, batch: B, chunk: int = CHUNK) -> None:
+        super().__init__(batch, chunk)
+        if exceeds(self.count, jnp.iinfo(jnp.result_type(int)).max):
+            raise InputError(f"{self.count:,} groups need jax_enable_x64, to be numbered")
+
     def _take(self, rows: np.ndarray) -> B:
         return take_rows(self.batch, self.count, rows)
 
@@ -111,18 +134,23 @@ class CompiledGroups(Groups[B]):
             return self.total(function, *args)
 
         def own(batch: B, *args: Any) -> Any:
-            (count,) = batch.batch_shape
-            length = count + -count % CHUNK
-            blocks = jax.tree.map(
-                lambda x: _padded(jnp, x, length).reshape(-1, CHUNK, *x.shape[1:]), batch
-            )
-            parts = lax.map(lambda block: function(block, *args), blocks)
+            parts = lax.map(lambda block: function(block, *args), _blocks(batch))
             return jax.tree.map(lambda x: x.sum(0), parts)
 
         return per_device(own, device_axes(self.count), self.batch, *args, add=True)
 
     def map(self, function: Callable[..., T], *batches: Batch) -> T:
         return function(*batches)
+
+    def map_in_blocks(self, function: Callable[..., T], *shared: Batch) -> T:
+        if not are_many(self.count):
+            return function(self.batch, *shared)
+
+        def own(batch: B, *shared: Batch) -> T:
+            parts = lax.map(lambda block: function(block, *shared), _blocks(batch))
+            return jax.tree.map(lambda x: lax.collapse(x, 0, 2)[: batch.batch_shape[0]], parts)
+
+        return per_device(own, device_axes(self.count), self.batch, *shared)
 
     def loop(self, proceed: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
         return lax.while_loop(proceed, step, state)
@@ -209,8 +237,7 @@ class StreamedGroups(ChunkedGroups[B]):
     def _length(self) -> int:
         if self._lead is None:
             return self.chunk
-        speed = 1 if jax.default_backend() == "cpu" else ACCELERATED
-        return self.chunk * speed * jax.device_count()
+        return self.chunk * _chunks_at_once() * jax.device_count()
 
     def _chunks(self) -> Iterable[B]:
         return super()._chunks() if self._lead is None else self._split(self.batch)

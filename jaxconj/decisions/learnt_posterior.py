@@ -98,11 +98,13 @@ def _updated(
     xp, everyone = kind.xp, in_groups(kind, rows)
 
     def both(function: Any, averaged: bool, *shared: Any) -> Updated:
-        posterior = everyone.map(function, rows, *shared)
-        prior = (
-            everyone.map(partial(function, before_data=True), rows, *shared) if with_prior else None
-        )
-        return Updated(posterior, prior, xp.asarray(averaged))
+        def apply(function: Any) -> Distribution:
+            if averaged and rows.strata is None:  # Strata may not be cut.
+                return everyone.map_in_blocks(function, *shared)
+            return everyone.map(function, rows, *shared)
+
+        prior = apply(partial(function, before_data=True)) if with_prior else None
+        return Updated(apply(function), prior, xp.asarray(averaged))
 
     if learnt.curvature is None or learnt.form.truncation:
         return both(_plugged_in, False, learnt)

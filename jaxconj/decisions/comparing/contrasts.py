@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.checks import Numbers, common_shape, float_type
+from jaxconj.batch.checks import Numbers, common_shape, float_type, numbers
 from jaxconj.batch.devices import device_axes, per_device, placed
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.groups import Groups, run
@@ -82,8 +82,8 @@ def prob_greater(x: ScalarDistribution, y: ScalarDistribution, margin: Numbers =
         return threshold.value
     if normal := _normal_difference(first, second):
         return normal.sf(threshold.value)
-    plain = not any(map(is_traced, jax.tree.leaves(margin))) and not np.asarray(margin).any()
-    if plain and type(x) is type(y) and type(x) in LINES:
+    shifted = numbers("margin", margin).any()
+    if not (is_traced(shifted) or shifted) and type(x) is type(y) and type(x) in LINES:
         arms = jax.tree.map(lambda *sides: jnp.stack(sides, axis=-1), first, second)
         return compare(arms).prob_best[..., 0]
     return run(_job, Pair(first, second, False), threshold, function=_tail)

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.devices import on_any_mesh
 from jaxconj.batch.groups import Groups, run
 from jaxconj.batch.record import Record
 from jaxconj.decisions.comparing.compare import compare
@@ -62,6 +63,7 @@ def _averaged(
     return groups.loop(lambda state: state[0] < xp.count_nonzero(weights), add, start)[1]
 
 
+@on_any_mesh
 def compare_experiments(
     data: Data, tests: Numbers = None, *, larger_is_better: bool = True
 ) -> Experiments:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.devices import on_any_mesh
 from jaxconj.batch.groups import Groups, run
 from jaxconj.batch.record import Record, Shape, is_traced
 from jaxconj.distributions.base import Distribution
@@ -79,6 +80,7 @@ def _ordered_like(start: Mixture, result: Fit) -> Fit:
     return replace(result, prior=prior, estimates=values, standard_errors=errors, model=model)
 
 
+@on_any_mesh
 def fit(
     family: type[Distribution] | Distribution,
     data: Data,
