@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.devices import on_any_mesh
 from jaxconj.batch.groups import CompiledGroups, in_chunks
 from jaxconj.batch.record import Record, is_traced
 from jaxconj.distributions.base import Distribution
@@ -229,6 +230,7 @@ def _integrate(rows: Observations, hyperprior: Hyperprior | None) -> _Grid:
     return _Grid(problem.prior(locations, logs), jnp.where(leak < LEAK, log_weights, jnp.nan))
 
 
+@on_any_mesh
 def hyperposterior(
     family: type[Distribution],
     data: Data,

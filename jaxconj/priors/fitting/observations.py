@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.column import Column, stored, summed
+from jaxconj.batch.devices import stays_in_jax
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.frames import column_names
 from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, short_chunk
@@ -23,6 +24,9 @@ from jaxconj.likelihoods.pairing import check_data
 from jaxconj.priors.fitting.scaling import Scaling
 
 MAX_COVARIATES, MAX_CATEGORIES = 100, 64
+# By precision: the least deviation of a covariate as a share of its mean, and the least share of
+# its variance that the covariates before it may leave.
+LEAST_DEVIATION, LEAST_UNEXPLAINED = {32: 1e-6, 64: 1e-14}, {32: 1e-5, 64: 1e-10}
 LONG_CHUNK = 4 * CHUNK  # Long enough for XLA to share a loop between cores.
 
 
@@ -68,8 +72,9 @@ class Observations(Batch):
         return Observations(self.data, weights, self.covariates, self.strata)
 
 
-def _on_host(values: Any) -> Any:
-    return values if is_traced(values) or isinstance(values, Column) else np.asarray(values)
+def _readable(values: Any) -> Any:
+    """In NumPy, which needs no compilation, if that takes no copy."""
+    return values if stays_in_jax(values) or isinstance(values, Column) else np.asarray(values)
 
 
 def _per_group(field: str, values: Any, shape: Shape) -> Any:
@@ -98,41 +103,52 @@ def _are_finite(values: Any) -> bool:
     return bool(FINITE.holds(np.array([values.min(), values.max()])).all())
 
 
-def _sums(table: Any) -> tuple[Any, Any]:
-    xp = namespace(table)
+def _sums(table: Any, empty: Any) -> tuple[Any, Any]:
+    xp = namespace(table, empty)
     if xp is np and _are_finite(table):
-        return np.ones(len(table)) @ table, np.full(table.shape[1], len(table))
-    finite = FINITE.holds(table)
-    return xp.where(finite, table, 0).sum(0, float), finite.sum(0, float)
+        return (1.0 - empty) @ table, np.full(table.shape[1], np.count_nonzero(~empty))
+    counted = FINITE.holds(table) & ~empty[:, None]
+    return xp.where(counted, table, 0).sum(0, float), counted.sum(0, float)
+
+
+def _products(centres: Any, table: Any, empty: Any) -> Any:
+    columns = _centred(centres, table, empty)
+    if isinstance(columns, np.ndarray):
+        columns[:, empty] = 0
+        return columns @ columns.T
+    columns = jnp.where(empty[None] | jnp.isnan(columns), 0, columns)
+    return jnp.matmul(columns, columns.T, precision="highest")
 
 
 def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[list[Any], Scaling]:
     """The columns, and how they were made from the given ones.
 
-    A group without data may lack a covariate, such as log(trials), and then gets its mean.
+    Groups without data do not count. One may lack a covariate, such as log(trials), and then gets
+    its mean.
     """
     table: Any = given if isinstance(given, Column) else numbers("covariates", given)
     table = table[..., None] if table.shape == shape else table
     if table.shape[:-1] != shape or not 0 < table.shape[-1] <= MAX_COVARIATES:
         wanted = f"the groups' shape, {shape}, and then 1 to {MAX_COVARIATES} columns"
         raise InputError(f"has shape {table.shape}, but must have {wanted}", "covariates")
-    xp, empty = namespace(table, *jax.tree.leaves(data)), data._size == 0
+    empty: Any = data._size == 0
+    if isinstance(table, np.ndarray) and not is_traced(empty) and isinstance(empty, Array):
+        empty = np.asarray(empty) if empty.is_fully_addressable else empty  # To centre in float64.
+    xp = namespace(table, empty)
     if xp is jnp or not _are_finite(table):
         allowed = FINITE.holds(table) | empty.reshape((*shape, 1))
         require("covariates", table, allowed, FINITE.description)
     table = table.reshape((math.prod(shape), table.shape[-1]))
-    centres = xp.divide(*summed(_sums, table))
-    centred = partial(_centred, centres)
-    if xp is np:
-        gram = summed(lambda *rows: (x := centred(*rows)) @ x.T, table, empty) / len(table)
-        _require_distinct(gram, centres)
-        scales: Any = np.sqrt(np.diagonal(gram))
-    else:
-        scales = jnp.sqrt(jnp.nanmean(_apart_from_nan(jnp.square, centred(table, empty)), 1))
+    sums, counts = summed(_sums, table, empty)
+    centres = sums / counts
+    gram = summed(partial(_products, centres), table, empty) / counts[None]
+    if not is_traced(gram):
+        _require_distinct(*jax.device_get((gram, centres)))
+    scales = xp.sqrt(xp.diagonal(gram))
     dtype = jax.tree.leaves(data)[0].dtype
 
     def scaled(*rows: Any) -> list[Any]:
-        columns = centred(*rows)
+        columns = _centred(centres, *rows)
         if xp is np:
             columns /= scales[:, None]
         else:
@@ -143,18 +159,21 @@ def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[lis
 
 
 def _require_distinct(gram: np.ndarray, centres: np.ndarray) -> None:
+    bits, gram = np.finfo(gram.dtype).bits, gram.astype(float)
     for index, variance in enumerate(np.diagonal(gram)):
-        if variance <= (1e-14 * centres[index]) ** 2:
+        if variance <= (LEAST_DEVIATION[bits] * centres[index]) ** 2:
             raise InputError(
                 f"column {index} is constant, but the intercept is added", "covariates"
             )
         before = gram[:index, index]
-        if variance - before @ np.linalg.solve(gram[:index, :index], before) < 1e-10 * variance:
+        left = variance - before @ np.linalg.solve(gram[:index, :index], before)
+        if left < LEAST_UNEXPLAINED[bits] * variance:
             raise InputError(f"column {index} follows from the columns before it", "covariates")
 
 
 def _numbered(labels: Numbers, shape: Shape) -> Any:
-    if is_traced(labels):
+    if stays_in_jax(labels):
+        require("strata", labels, labels == labels, "a label")
         flat = labels.ravel()  # `jnp.unique` needs to know the length.
         order = jnp.argsort(flat)
         ranks = jnp.cumsum(flat[order] != flat[order[(jnp.arange(flat.size) - 1).clip(0)]])
@@ -176,7 +195,7 @@ def observe(
         raise TypeError(f"{name} has no single mean for covariates or strata to explain")
     if math.prod(data._parameter_shape) > MAX_CATEGORIES:
         raise InputError(f"a prior can be learnt for at most {MAX_CATEGORIES} categories")
-    data = jax.tree.map(_on_host, data)._flatten()
+    data = jax.tree.map(_readable, data)._flatten()
     leaves = jax.tree.leaves(data)
     dtype = leaves[0].dtype
     if isinstance(weights, Column):
@@ -199,7 +218,9 @@ def observe(
 
 
 def _any(data: FittableData, weights: Any) -> bool:
-    rows = jax.tree.map(_on_host, Observations(data, weights, (), None))
+    rows = jax.tree.map(_readable, Observations(data, weights, (), None))
+    if any(map(stays_in_jax, jax.tree.leaves(rows))):
+        return bool(rows.counted.any())
     # The first groups nearly always settle it.
     return any(part.counted.any() for part in (jax.tree.map(lambda x: x[:64], rows), rows))
 
@@ -214,6 +235,10 @@ def in_groups(kind: type[Groups[Any]], rows: Observations) -> Groups[Observation
 
 
 def usable(kind: type[Groups[Any]], rows: Observations) -> Groups[Observations]:
-    if kind.xp is np and rows.weights is None and not np.isnan(jax.tree.leaves(rows)[0].max()):
-        return in_groups(kind, rows)
-    return in_groups(kind, rows.cleaned())
+    is_clean = (
+        kind.xp is np
+        and rows.weights is None
+        and not np.isnan(jax.tree.leaves(rows)[0].max())
+        and not (rows.covariates and (rows.data._size == 0).any())  # Theirs may be far out.
+    )
+    return in_groups(kind, rows if is_clean else rows.cleaned())
