@@ -10,7 +10,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxconj.special.elementwise import once
 
@@ -99,7 +99,7 @@ def absorb(root: Array, columns: list[list[Array]]) -> tuple[Array, list[Array]]
             )
             pull = xp.expand_dims((before + row[-1]) * reach, row_axes)
             columns[k] = [y - x * pull for x, y in zip(column, columns[k], strict=True)]
-        factored.append(xp.stack(row, -1))
+        factored.append(xp.stack(row if xp is np else lax.optimization_barrier(row), -1))
         gains.append(gain)
     return xp.stack(factored, -2), gains
 

@@ -100,7 +100,7 @@ def _mixed(rows: Observations, log_weights: Array, terms: _Terms) -> Quadratic:
     if terms.hessian is None:
         return Quadratic(value, slope, jnp.zeros((len(slope), len(slope)), slope.dtype))
 
-    own = einsum("kn,kabn->kab", weighted, terms.hessian)
+    own = (weighted[:, None, None] * terms.hessian).sum(-1)
     if columns:
         table, first = jnp.concatenate(columns), weighted[:, None] * terms.hessian[:, 0]
         side = einsum("cn,kan->kca", table, first)
@@ -109,7 +109,8 @@ def _mixed(rows: Observations, log_weights: Array, terms: _Terms) -> Quadratic:
     own = jnp.pad(own, [(0, 0), (0, 1), (0, 1)])
 
     if len(logs) > 1:
-        own += einsum("kan,kbn->kab", pulls * (1 - shares)[:, None], slopes)
+        # One whole product is quicker than a small one for each component.
+        own += einsum("kakb->kab", einsum("kan,lbn->kalb", pulls, (1 - shares)[:, None] * slopes))
     alike = jnp.eye(len(logs), dtype=bool)[:, None, :, None]
     across = einsum("kan,lbn->kalb", pulls, shares[:, None] * slopes) if len(logs) > 1 else 0
     curvature = jnp.where(alike, -own[:, :, None], across)
