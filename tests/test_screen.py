@@ -150,10 +150,10 @@ def test_a_well_determined_prior_is_used_alone():
 
 
 def test_other_lengths_need_no_compilation(caplog):
-    for groups in 100, 3000, 6000, 70_000:  # One of each length of chunk, and one that is sampled.
+    for groups in 100, 3000, 20_000, 70_000:  # One of each length of chunk, and one sampled.
         jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1)
     with jax.log_compiles():
-        for groups in 7, 2500, 9000, 100_001:
+        for groups in 7, 2500, 9000, 40_000, 100_001:
             jc.screen(jc.BinomialData(*simulate(groups)[:2]), above=0.1)
     assert "Compiling" not in caplog.text
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxconj.batch.devices import stays_in_jax
 from jaxconj.batch.frames import columns_in, float_types, is_frame, on_host
-from jaxconj.batch.record import Shape, is_traced
+from jaxconj.batch.record import Shape, is_traced, joint_shape
 
 Numbers = Any  # Whatever NumPy or JAX can turn into an array of numbers.
 
@@ -106,10 +106,8 @@ def require(field: str, value: Any, holds: Any, description: str) -> Any:
 
 
 def common_shape(**shapes: Shape) -> Shape:
-    if len(distinct := set(shapes.values()) - {()}) <= 1:
-        return distinct.pop() if distinct else ()
     try:
-        return tuple(jnp.broadcast_shapes(*shapes.values()))
+        return joint_shape(*shapes.values())
     except ValueError:
         listed = " and ".join(f"{field} has shape {shape}" for field, shape in shapes.items())
         raise InputError(f"shapes do not match: {listed}") from None

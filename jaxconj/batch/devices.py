@@ -130,9 +130,17 @@ def _placed(layout: Layout, function: Callable[..., T], static: tuple[Any, ...],
     return layout.call(partial(function, *static), *args)
 
 
+def _are_plain(args: Any) -> bool:
+    """Whether no mesh can be involved; a quick test, as most calls are like this."""
+    return get_abstract_mesh().empty and not any(
+        is_traced(x) or type(getattr(x, "sharding", None)) is NamedSharding
+        for x in jax.tree.leaves(args)
+    )
+
+
 def placed(function: Callable[..., T], *args: Any, static: tuple[Any, ...] = ()) -> T:
     """function(*static, *args). On a mesh it is compiled, and sharded as its batches are."""
-    layout = Layout.of(args)
+    layout = None if _are_plain(args) else Layout.of(args)
     return function(*static, *args) if layout is None else _placed(layout, function, static, *args)
 
 

@@ -22,8 +22,8 @@ ONE_THREAD, GRAIN = 4096, 192
 B = TypeVar("B", bound=Batch)
 
 
-def checked_seed(key: Any) -> Array:
-    """A seed for `noise`, from one JAX key of any kind."""
+def checked_key(key: Any) -> Array:
+    """A typed key, from one JAX key of any kind."""
     try:
         typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
         key = key if typed else jax.random.wrap_key_data(key)
@@ -31,7 +31,7 @@ def checked_seed(key: Any) -> Array:
         raise InputError(f"is {key!r}, but must come from jax.random.key", "key") from None
     if key.shape:
         raise InputError(f"has shape {key.shape}, but must be one key; use vmap for more", "key")
-    return jax.random.bits(key, (2,), jnp.uint32)
+    return key
 
 
 def checked_shape(shape: Any) -> Shape:

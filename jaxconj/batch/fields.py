@@ -145,7 +145,7 @@ class Complemented(Batch):
         plain = type(given) in (float, int, np.ndarray)
         if support.rank or not (plain or (isinstance(given, Array) and not stays_in_jax(given))):
             return cls.of(field, given, support, like)
-        value, leaves = np.asarray(given), jax.tree.leaves(like)
+        value = np.asarray(given)
         if not (
             value.dtype.kind in "fi"
             and value.itemsize >= 4
@@ -153,7 +153,7 @@ class Complemented(Batch):
             and support.holds(value).all()
         ):
             return cls.of(field, given, support, like)
-        dtype = float_type(given, *leaves)
+        dtype = float_type(given, jax.tree.leaves(like)[0])
         if value.dtype == dtype and value.size > LONG_ARGUMENT:
             return cls._unchecked(given, None)
         value = value.astype(float)

@@ -22,7 +22,7 @@ from jax.experimental.multihost_utils import process_allgather
 from jaxconj.batch.checks import InputError
 from jaxconj.batch.column import Column, Stored, first_column, slices, stored
 from jaxconj.batch.devices import device_axes, per_device, placed, take_rows
-from jaxconj.batch.record import Batch, aligned_empty, is_traced
+from jaxconj.batch.record import Batch, aligned_empty, is_traced, joint_shape
 from jaxconj.special.sizes import exceeds
 
 CHUNK = 2**15
@@ -40,7 +40,9 @@ def are_many(count: int) -> bool:
 
 def short_chunk(count: int) -> int:
     """For slow work and many passes, which are worth a compilation to pad few groups less."""
-    return next((size for size in SHORT_CHUNKS if not exceeds(count, size)), CHUNK)
+    if not exceeds(count, SHORT_CHUNKS[0]):
+        return SHORT_CHUNKS[0]
+    return CHUNK if exceeds(count, CHUNK // 2) else SHORT_CHUNKS[-1]
 
 
 def _padded(xp: Any, x: Any, length: int) -> Any:
@@ -300,7 +302,7 @@ def map_groups(
 
 def in_chunks(function: Callable[..., T], *batches: Batch) -> T:
     """function(*batches), whose large temporaries a direct call keeps to the size of a chunk."""
-    shape = jnp.broadcast_shapes(*(batch.batch_shape for batch in batches))
-    if not _is_direct_cpu_call(batches) or np.prod(shape) <= CHUNK:
+    shape = joint_shape(*(batch.batch_shape for batch in batches))
+    if not (exceeds(math.prod(shape), CHUNK) and _is_direct_cpu_call(batches)):
         return function(*batches)
     return jax.device_put(map_groups(ChunkedGroups, function, *jax.tree.map(np.asarray, batches)))

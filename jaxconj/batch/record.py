@@ -37,11 +37,12 @@ class Record(ABC):
         init = "__init__" not in vars(cls) and bool(inspect.get_annotations(cls))
         frozen: Any = dataclasses.dataclass(frozen=True, eq=False, repr=False, init=init)(cls)
         cls._names = tuple(field.name for field in dataclasses.fields(frozen))
-        keys = [jax.tree_util.GetAttrKey(name) for name in cls._names if name not in cls._static]
+        leaves = [name for name in cls._names if name not in cls._static]
+        keys, statics = list(map(jax.tree_util.GetAttrKey, leaves)), cls._names[len(leaves) :]
 
         def flatten(record: Record) -> tuple[list[Any], tuple[Any, ...]]:
-            values = record._values()
-            return values[: len(keys)], tuple(values[len(keys) :])
+            fields = vars(record).__getitem__
+            return list(map(fields, leaves)), tuple(map(fields, statics))
 
         def flatten_with_keys(record: Record) -> tuple[list[Any], tuple[Any, ...]]:
             children, static = flatten(record)
@@ -79,7 +80,8 @@ class Batch(Record):
 
     @property
     def batch_shape(self) -> Shape:
-        shape = jax.tree.leaves(self)[0].shape
+        first = getattr(self, self._names[0])
+        shape = (first if hasattr(first, "ndim") else jax.tree.leaves(self)[0]).shape
         return tuple(shape[: len(shape) - self._first_rank])
 
     def _broadcast(self, shape: Shape) -> Self:
@@ -120,6 +122,12 @@ class Batch(Record):
 
     def _flatten(self) -> Self:
         return self._reshape((math.prod(self.batch_shape),))
+
+
+def joint_shape(*shapes: Shape) -> Shape:
+    """`jnp.broadcast_shapes`, with a short cut that matters to a call on a few groups."""
+    distinct = set(shapes) - {()}
+    return tuple(jnp.broadcast_shapes(*shapes)) if len(distinct) > 1 else next(iter(distinct), ())
 
 
 def together(*batches: Batch) -> list[Any]:

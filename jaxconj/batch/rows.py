@@ -1,6 +1,7 @@
 """Raw observations, one a row, and the sums that turn them into each group's statistics."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -58,25 +59,31 @@ class Rows:
             ids.astype(np.int32 if self.xp is jnp else np.intp), fields.shape
         )
 
-    def _sums(self, values: Any) -> Any:
+    def _sums(self, values: Any, refined: bool = True) -> Any:
         if self.xp is jnp:
             valid = jnp.broadcast_to(self.fields.valid, self.ids.shape).reshape(
                 -1, *[1] * (values.ndim - 1)
             )
             sums = on_any_mesh(segment_sum)(jnp.where(valid, values, jnp.nan), self.ids, self.count)
             return jnp.where(self.all_placed, sums, jnp.nan)
-        if values.ndim == 1:
-            # NumPy adds in sequence, so a second sum, about the mean, removes the drift.
-            sizes = np.bincount(self.ids, minlength=self.count)
-            mean = np.bincount(self.ids, values, self.count) / np.maximum(sizes, 1)
-            mean = mean.clip(-LARGEST, LARGEST).astype(np.float32).astype(float)  # Exact products.
-            return mean * sizes + np.bincount(self.ids, values - mean[self.ids], self.count)
-        return np.stack([self._sums(column) for column in values.T], -1)
+        if values.ndim > 1:
+            return np.stack([self._sums(column, refined) for column in values.T], -1)
+        plain = np.bincount(self.ids, values, self.count)
+        if not refined:
+            return plain
+        # NumPy adds in sequence, so a second sum, about the mean, removes the drift.
+        mean = (plain / np.maximum(self._sizes, 1)).clip(-LARGEST, LARGEST)
+        mean = mean.astype(np.float32).astype(float)  # Exact products.
+        return mean * self._sizes + np.bincount(self.ids, values - mean.take(self.ids), self.count)
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.bincount(self.ids, minlength=self.count)
 
     def _of_rows(self, values: Any) -> Any:
         """For each row, its group's vector."""
         if self.xp is np:
-            return values[self.ids]
+            return values.take(self.ids, 0)
         sharding = jax.typeof(self.ids).sharding
         return values.at[self.ids].get(out_sharding=sharding if any(sharding.spec) else None)
 
@@ -105,13 +112,19 @@ class Rows:
 
     def moments(self, vectors: Any, weights: Any = None) -> tuple[Any, Any, Any]:
         """Each group's total weight, mean vector and sum of outer products about that mean."""
-        weights = (self.xp.ones_like(vectors[:, 0]) if weights is None else weights)[:, None]
-        total = self._sums(weights)
-        mean, deviations = 0, vectors
+
+        def weighted(values: Any) -> Any:
+            return values if weights is None else weights[:, None] * values
+
+        if weights is None and self.xp is np:
+            total = self._sizes[:, None].astype(float)
+        else:
+            total = self._sums(weighted(self.xp.ones_like(vectors[:, :1])))
+        mean, deviations, divisor = 0, vectors, self.xp.where(total == 0, 1, total)
         for _ in range(2):  # The first mean is rounded, so what it leaves is summed again.
-            part = self._sums(weights * deviations) / self.xp.where(total == 0, 1, total)
+            part = self._sums(weighted(deviations), refined=False) / divisor
             mean, deviations = mean + part, deviations - self._of_rows(part)
-        columns = [self._sums(weights * deviations * column[:, None]) for column in deviations.T]
+        columns = [self._sums(weighted(deviations) * column[:, None]) for column in deviations.T]
         return (
             self._result(total[:, 0]),
             self._result(mean),

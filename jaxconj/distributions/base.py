@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.devices import placed
-from jaxconj.batch.draws import checked_seed, checked_shape, in_blocks, sharded_like
+from jaxconj.batch.draws import checked_key, checked_shape, in_blocks, sharded_like
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.record import Batch, Shape
 from jaxconj.batch.supports import NUMBER, PROBABILITY
@@ -40,12 +40,13 @@ def _compiled(method: str, distribution: "Distribution", *args: Any) -> Any:
 
 
 @partial(jax.jit, static_argnums=2)
-def _draws(distribution: "Distribution", seed: Array, shape: Shape) -> Array:
+def _draws(distribution: "Distribution", key: Array, shape: Shape) -> Array:
     def draw(flat: Distribution, seed: Array) -> Array:
         bad = flat._any(jnp.isnan)
         draws = flat._shield(bad)._sample(seed)
         return jnp.where(jnp.expand_dims(bad, range(1, draws.ndim)), jnp.nan, draws)
 
+    seed = jax.random.bits(key, (2,), jnp.uint32)
     whole = partial(in_blocks, draw, shape=shape, event=distribution.event_shape)
     return sharded_like(distribution, shape, whole)(distribution, seed)
 
@@ -77,7 +78,7 @@ class Distribution(Batch):
         Continuous draws are reparameterised, so their derivatives are unbiased for those of an
         expectation. Counts have a derivative of 0, as has a mixture's draw in its weights.
         """
-        return _draws(self, checked_seed(key), checked_shape(shape))
+        return _draws(self, checked_key(key), checked_shape(shape))
 
     def _run(self, method: str, *args: Any) -> Any:
         return placed(_compiled, self, *args, static=(method,))
