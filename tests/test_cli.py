@@ -31,7 +31,7 @@ def read(path):
 @pytest.fixture
 def screen(tmp_path, monkeypatch, x64):
     """Runs the command in this process, on a file of the given content, and reads its output."""
-    monkeypatch.setattr(command, "_configure_process", lambda: None)
+    monkeypatch.setattr(command, "_configure_process", lambda args: None)
 
     def run(content, *options, name="in.csv", output="out.csv"):
         if content is not None:
@@ -192,6 +192,10 @@ def test_a_second_process_reuses_compilations_for_another_length(tmp_path):
         done = subprocess.run(call, env=environment, capture_output=True, text=True, check=True)
         assert f"{len(rows):,}" in done.stdout
         assert not done.stderr
-        stored.append(set(os.listdir(tmp_path / "jaxconj")))
-    assert stored[0]
+        stored.append(set((tmp_path / "jaxconj").rglob("*")))
+        fitted = jc.fit(jc.Beta, jc.BinomialData([row[1] for row in rows], 100)).prior
+        assert float(done.stdout.split("alpha=")[1].split(",")[0]) == pytest.approx(
+            fitted.alpha, 1e-3
+        )
+    assert any(path.parent.name == "traces" for path in stored[0])
     assert stored[0] == stored[1]

@@ -38,7 +38,7 @@ LEARNT = f"{SCREEN} --components 1"
 
 @pytest.fixture(autouse=True)
 def _in_folder(tmp_path, monkeypatch, x64):
-    monkeypatch.setattr(command, "_configure_process", lambda: None)
+    monkeypatch.setattr(command, "_configure_process", lambda args: None)
     monkeypatch.chdir(tmp_path)
     write({"in.csv": TEXT})
 

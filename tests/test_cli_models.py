@@ -21,7 +21,7 @@ BINOMIAL = "--successes k --trials n"
 @pytest.fixture
 def run(tmp_path, monkeypatch, x64):
     """Runs a command on the columns, and reads the columns that it writes."""
-    monkeypatch.setattr(command, "_configure_process", lambda: None)
+    monkeypatch.setattr(command, "_configure_process", lambda args: None)
 
     def run(line, delimiter=",", **changes):
         table, (name, *options) = COLUMNS | changes, line.split()

@@ -15,7 +15,8 @@ import numpy as np
 SLICE = 2**17  # Rows whose temporaries stay in cache.
 
 
-def slices(length: int, size: int = SLICE) -> Iterator[slice]:
+def slices(length: int, size: int = 0) -> Iterator[slice]:
+    size = size or SLICE
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
@@ -58,16 +59,15 @@ class Column(np.lib.mixins.NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
-        """A slice or row numbers give an array; an index of later axes gives a column."""
+        """A slice or rising row numbers give an array; an index of later axes gives a column."""
         if isinstance(index, tuple):
             assert index[0] in (slice(None), ...)
             return deferred(itemgetter(index), self)
         if isinstance(index, slice):
             return self._read(slice(*index.indices(len(self))[:2]))
-        index, places = np.unique(index, return_inverse=True)
         near = np.split(index, np.flatnonzero(np.diff(index // SLICE)) + 1)
         parts = (self[rows[0] : rows[-1] + 1][rows - rows[0]] for rows in near if len(rows))
-        return np.concatenate([self[:0], *parts])[places]
+        return np.concatenate([self[:0], *parts])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
@@ -124,13 +124,19 @@ def true_rows(flags: Any) -> Iterator[int]:
         yield from (rows.start + np.flatnonzero(flags[rows])).tolist()
 
 
-def taken(batch: Any, rows: slice | np.ndarray) -> Any:
-    """Some groups of a flat batch, in memory. One with no batch axes stands for them all."""
+def take(columns: Any, rows: slice | np.ndarray) -> Any:
+    """Those rows of each column or array in a tree, in NumPy and in the order given.
 
-    def take(x: Any) -> np.ndarray:
-        return (x if isinstance(x, Column) else np.asarray(x))[rows]
+    A batch with no batch axes stands for every row.
+    """
+    order: Any = slice(None)
+    if not isinstance(rows, slice):
+        rows, order = np.unique(rows, return_inverse=True)
 
-    return jax.tree.map(take, batch) if batch.batch_shape else batch
+    def taken(x: Any) -> np.ndarray:
+        return np.asarray((np.asarray(x) if isinstance(x, jax.Array) else x)[rows])[order]
+
+    return columns if getattr(columns, "batch_shape", None) == () else jax.tree.map(taken, columns)
 
 
 def _cut(tree: Any, rows: slice) -> Any:

@@ -13,6 +13,7 @@ from jaxconj.cli.progress import bar
 from jaxconj.cli.tables.columns import read_labels
 from jaxconj.decisions.comparing.blocks import MAX_ARMS
 from jaxconj.decisions.comparing.experiments import traffic_prob
+from jaxconj.decisions.leaders import least_rows
 
 IMPLAUSIBLE = 1e-3
 
@@ -69,6 +70,7 @@ def run(args: argparse.Namespace) -> None:
             text += f", of which {count:,} with implausibly unequal traffic"
         summary.add("Tests", text, **facts)
         keys = -results["prob_best"] * (np.bincount(tests)[tests] > 1)
-        top = printing.top_table(args, job, results, printing.least_rows(args.top, keys, tests))
+        rows = least_rows(args.top, len(keys), lambda rows: (keys[rows], tests[rows]))
+        top = printing.top_table(args, job, results, rows)
         job.write(results)
     summary.show(args, top)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import jax
 
+from jaxconj.batch import programs
 from jaxconj.batch.checks import InputError
 
 
@@ -24,13 +25,19 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"jaxconj: {message} (see {self.prog} --help)\n")
 
 
-def _configure_process() -> None:
+def _configure_process(args: argparse.Namespace) -> None:
+    from jaxconj.cli import cluster, traces
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that scratch files are removed.
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if not jax.config.jax_compilation_cache_dir:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxconj"
         jax.config.update("jax_compilation_cache_dir", str(cache))
+    cluster.join(args)
+    folder = jax.config.jax_compilation_cache_dir
+    if jax.config.jax_enable_compilation_cache and "://" not in folder and jax.device_count() == 1:
+        programs.keeper = traces.Traces(Path(folder, "traces"))
 
 
 def _fail(message: object) -> NoReturn:
@@ -42,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         import duckdb
 
-        from jaxconj.cli import cluster, compare, fit, screen
+        from jaxconj.cli import compare, fit, screen
     except ImportError as error:
         _fail(f"the command needs the extra cli: install jaxconj with it ({error})")
 
@@ -52,9 +59,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for command in screen, compare, fit:
         command.add_command(commands)
     args = parser.parse_args(argv)
-    _configure_process()
     try:
-        cluster.join(args)
+        _configure_process(args)
         args.run(args)
     except BrokenPipeError:  # The reader of the summary has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxconj import Fit, FitStatus, InputError
-from jaxconj.batch.column import slices
+from jaxconj.batch.column import take
 from jaxconj.cli.job import Job
 
 MOST_PRINTED = 20  # Components.
@@ -87,18 +87,6 @@ def _aligned(lines: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True))
 
 
-def least_rows(count: int, keys: Any, ties: Any) -> np.ndarray:
-    """So many rows in order of their finite keys, and then of `ties`."""
-    found = [np.zeros(0, int)]
-    for rows in slices(len(keys) * (count > 0)):
-        key = keys[rows]
-        last = np.partition(key, place := min(count, len(key)) - 1)[place]
-        near = np.flatnonzero((key <= last) & (key < np.inf))
-        found.append(rows.start + near[np.lexsort([ties[rows][near], key[near]])[:count]])
-    best = np.concatenate(found)
-    return best[np.lexsort([ties[best], keys[best]])[: max(count, 0)]]
-
-
 def label_column(args: argparse.Namespace, job: Job) -> list[str]:
     """The column that names a row, if there is one."""
     others = [column for column in job.table.types if column not in job.numbers]
@@ -115,9 +103,13 @@ def top_table(
         found = dict(table.select(f"rowid, {label}::VARCHAR", f"WHERE rowid IN {rows.tolist()}"))
         columns.append([(found[row] or "").strip() for row in rows])
     for column, values in job.numbers.items():
-        columns.append([f"{x:.0f}" if column in job.counts else f"{x:.6g}" for x in values[rows]])
+        columns.append(
+            [f"{x:.0f}" if column in job.counts else f"{x:.6g}" for x in take(values, rows)]
+        )
     for values in results.values():
         is_flag = values.dtype == bool
-        columns.append([("no", "yes")[int(x)] if is_flag else f"{x:.4g}" for x in values[rows]])
+        columns.append(
+            [("no", "yes")[int(x)] if is_flag else f"{x:.4g}" for x in take(values, rows)]
+        )
     header = ["row", *map(table.name, [*labels, *job.numbers]), *results]
     return [header, *map(list, zip(*columns, strict=True))]

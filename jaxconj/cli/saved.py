@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from jaxconj import CovariateModel, Fit, InputError, storage
-from jaxconj.batch.column import SLICE, slices, stored, taken
+from jaxconj.batch.column import SLICE, slices, stored, take
 from jaxconj.cli.job import Job
 from jaxconj.cli.tables.columns import label_in
 from jaxconj.cli.tables.sql import identifier
@@ -102,7 +102,7 @@ class Saved:
         for batch in self._parameters("ids LEFT JOIN saved USING (id) ORDER BY ids.rowid"):
             rows = slice(start, start := start + len(batch))
             with blamed(self.args.prior):
-                yield self.header.distribution(batch, prior and taken(prior, rows))
+                yield self.header.distribution(batch, take(prior, rows))
 
     def priors(self) -> Any:
         """The groups' priors, which take the place of their covariates; None without --prior."""
@@ -131,7 +131,7 @@ class Saved:
         if self.absent_groups:
             assert self.header is not None
             absent = "saved ANTI JOIN ids USING (id) ORDER BY saved.rowid"
-            present = (taken(posterior, rows) for rows in slices(self.table.length))
+            present = (take(posterior, rows) for rows in slices(self.table.length))
             parts = chain(present, map(self.header.distribution, self._parameters(absent)))
             posterior = self.job.store.joined(parts, self.table.length + self.absent_groups)
             ids = chain(ids, self.table.batches("Saving", f"SELECT id FROM {absent}"))

@@ -13,6 +13,7 @@ from jaxconj.cli import cluster, options, printing, saved
 from jaxconj.cli.job import Job, load
 from jaxconj.cli.progress import bar
 from jaxconj.decisions.diagnose import MOST_SPLIT, UNCHECKED, some_groups
+from jaxconj.decisions.leaders import most_convincing
 
 RESULTS = {
     "posterior_mean": "mean",
@@ -83,15 +84,6 @@ def _claim_in_words(args: argparse.Namespace) -> str:
     return f"above {args.above:g}" if args.below is None else f"below {args.below:g}"
 
 
-def _most_convincing(args: argparse.Namespace, job: Job, results: dict[str, Any], top: int) -> Any:
-    # Many groups may be certain; among them the most extreme come first.
-    if args.null:
-        nearness = -results["log_bayes_factor"]
-    else:
-        nearness = -results["lower"] if args.below is None else results["upper"]
-    return printing.least_rows(top, np.where(job.has_data, results["error_prob"], np.inf), nearness)
-
-
 def _screened(
     args: argparse.Namespace, job: Job, given: dict[str, Any]
 ) -> tuple[Screening, Diagnosis | None, int]:
@@ -139,7 +131,9 @@ def run(args: argparse.Namespace) -> None:
         summary, selected = _summary(args, job, result, earlier, prior), results["selected"].sum()
         text = f"{selected:,} {_claim_in_words(args)} at a false discovery rate of {args.fdr:g}"
         summary.add("Selected", text, selected=selected, **claim)
-        rows = _most_convincing(args, job, results, max(args.top, REPORTED_ROWS * bool(reporting)))
+        side = next(x for x in ("above", "below", "null") if claim[x] is not None)
+        count = max(args.top, REPORTED_ROWS * bool(reporting))
+        rows = most_convincing(count, results.__getitem__, job.has_data.__getitem__, side)
         top = printing.top_table(args, job, results, rows)
 
         job.write(results)

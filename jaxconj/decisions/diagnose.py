@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxconj.batch.checks import InputError
-from jaxconj.batch.column import Column, first_column, taken
+from jaxconj.batch.column import Column, first_column, take
 from jaxconj.decisions.screen import Screening, screen
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
@@ -173,12 +173,8 @@ def some_groups(data: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]
     """A seeded sample of a flat batch, with the options that go with it."""
     (count,) = data.batch_shape
     rows = np.random.default_rng(0).choice(count, min(count, MOST_SPLIT), replace=False)
-    own = {
-        name: taken(x, rows) if name == "prior" else x[rows]
-        for name in ("prior", "covariates")
-        if (x := options.get(name)) is not None
-    }
-    return taken(data, rows), options | own
+    own = {name: take(options[name], rows) for name in ("prior", "covariates") if name in options}
+    return take(data, rows), options | own
 
 
 def diagnose(data: Data, *, seed: int = 0, **options: Any) -> Diagnosis:

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.programs import program
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _update
 from jaxconj.priors.averaging import (
@@ -86,8 +86,8 @@ def _learn(
     return learnt, _on_threshold(groups, learnt, threshold)
 
 
-@jax.jit(static_argnames="before_data")
-def _plugged_in(rows: Observations, learnt: Learnt, before_data: bool = False) -> Distribution:
+@program
+def _plugged_in(rows: Observations, learnt: Learnt, *, before_data: bool = False) -> Distribution:
     prior = prior_of(learnt, rows)
     return prior._broadcast(rows.batch_shape) if before_data else _update(prior, rows.data)
 

@@ -12,6 +12,7 @@ from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.devices import on_any_mesh
 from jaxconj.batch.fields import Complemented
 from jaxconj.batch.groups import Groups, map_groups, run
+from jaxconj.batch.programs import program
 from jaxconj.batch.record import Record, is_traced
 from jaxconj.batch.supports import PROPER_FRACTION
 from jaxconj.decisions.claims import Beyond, Claim, Outside, claim_of
@@ -66,7 +67,7 @@ class _Reading(Shared):
         return self.kind._mean_of(distribution) if self.kind._domain is None else distribution
 
 
-@jax.jit
+@program
 def _summarise(posterior: Any, claim: Claim, reading: _Reading) -> tuple[Array, ...]:
     posterior = reading.scalar(posterior)
     if reading.pinned is None:
@@ -79,7 +80,7 @@ def _summarise(posterior: Any, claim: Claim, reading: _Reading) -> tuple[Array, 
     return posterior._mean(), *posterior._interval(reading.level), jnp.where(error > 1, 1, error)
 
 
-@jax.jit
+@program
 def _log_bayes_factor(posterior: Any, prior: Any, claim: Outside, reading: _Reading) -> Array:
     after, before = (_log_odds(x, claim, reading) for x in (posterior, prior))
     return after - jnp.broadcast_to(before, after.shape)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
 from jaxconj.batch.checks import InputError, Numbers
+from jaxconj.batch.column import take
 from jaxconj.decisions.screen import Screening
 from jaxconj.distributions.base import Distribution, Domain
 from jaxconj.distributions.point import Point
@@ -18,7 +19,7 @@ from jaxconj.likelihoods.pairing import Prior, paired
 from jaxconj.likelihoods.reference import Reference
 from jaxconj.plot import axes
 from jaxconj.plot.axes import BLUE, GREY, INK, ORANGE, PALE
-from jaxconj.plot.reading import Sample, Screened, flat, take
+from jaxconj.plot.reading import Sample, Screened, flat
 
 DRAWS = (32, 2**13)  # Replicates and groups. One shape for any screen compiles once.
 FEW = 60  # So few groups are shown one by one.

@@ -4,32 +4,19 @@ A column may lie on disk. It needs only `len`, `shape`, `dtype`, slices and sort
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxconj.batch.checks import InputError, Numbers, numbers
+from jaxconj.batch.column import slices, take
 from jaxconj.batch.record import Batch, Shape
 from jaxconj.decisions.screen import Screening
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.pairing import check_data
 
-SLICE = 2**18
 SAMPLE = 2**15
-
-
-def slices(count: int) -> Iterator[slice]:
-    return (slice(start, min(start + SLICE, count)) for start in range(0, count, SLICE))
-
-
-def take(columns: Any, rows: slice | np.ndarray) -> Any:
-    """Those rows of a column, or of each in a tree, in NumPy and in the order given."""
-    order: Any = slice(None)
-    if not isinstance(rows, slice):
-        rows, order = np.unique(rows, return_inverse=True)
-    return jax.tree.map(lambda x: np.asarray(x[rows])[order], columns)
 
 
 def flat(name: str, given: Any, shape: Shape) -> Any:

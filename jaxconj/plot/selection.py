@@ -8,33 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
+from jaxconj.batch.column import slices, take
+from jaxconj.decisions.leaders import most_convincing
 from jaxconj.decisions.screen import Screening
 from jaxconj.likelihoods.base import Data
 from jaxconj.likelihoods.fittable import MeanData
 from jaxconj.plot import axes
 from jaxconj.plot.axes import BLUE, GREY, INK, ORANGE, PALE
 from jaxconj.plot.population import quantity
-from jaxconj.plot.reading import Screened, slices, take
+from jaxconj.plot.reading import Screened
 
 MOST_ROWS = 200
 LEVELS = 400
-
-
-def _most_convincing(screened: Screened, count: int, is_below: bool) -> np.ndarray:
-    """The rows of least error probability. Many may be certain; then the most extreme lead."""
-    has_null = screened.result.log_bayes_factor is not None
-    errors = screened.column("error_prob")
-    extremes = screened.column("log_bayes_factor" if has_null else "upper" if is_below else "lower")
-    best, keys = np.empty(0, int), np.empty((2, 0))
-    for part in slices(screened.count):
-        error, extreme = take((errors, extremes), part)
-        bar = keys[1, -1] if len(best) == count else np.inf
-        rows = np.flatnonzero((screened.counted(part) > 0) & (error <= bar))
-        new = [extreme[rows] * (1 if is_below else -1), error[rows]]
-        best, keys = np.append(best, part.start + rows), np.append(keys, new, 1)
-        order = np.lexsort(keys)[:count]
-        best, keys = best[order], keys[:, order]
-    return best
 
 
 def draw_intervals(
@@ -93,7 +78,9 @@ def top_groups(
     names = range(screened.count) if labels is None else getattr(labels, "iloc", labels)
     if labels is not None and len(labels) != screened.count:
         raise InputError(f"has {len(labels):,} items, for {screened.count:,} groups", "labels")
-    rows = _most_convincing(screened, count, below is not None)
+    side = "above" if below is None else "below"
+    claim = side if result.log_bayes_factor is None else "null"
+    rows = most_convincing(int(count), screened.column, screened.counted, claim)
     ax = draw_intervals(ax, screened, rows, ends, null is not None)
     axes.label_rows(ax, [axes.drawable(names[row], row) for row in rows.tolist()])
     return ax

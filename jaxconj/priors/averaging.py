@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.groups import Groups
+from jaxconj.batch.programs import program
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.likelihoods.bayes import _update
@@ -65,7 +66,7 @@ def _design(rows: Observations) -> Array:
     return jnp.stack([*rows.covariates, jnp.ones_like(rows.data._size)])
 
 
-@jax.jit
+@program
 def _linear_sums(rows: Observations, frame: Frame, table: Array) -> tuple[Array, Array]:
     design = _design(rows)
 
@@ -83,9 +84,9 @@ def _linear_sums(rows: Observations, frame: Frame, table: Array) -> tuple[Array,
     return lax.map(sums, table)
 
 
-@jax.jit(static_argnums=1)
+@program
 def _newton(
-    frame: Frame, slopes: int, table: Array, scores: Array, steepness: Array
+    frame: Frame, table: Array, scores: Array, steepness: Array, *, slopes: int
 ) -> tuple[Array, ...]:
     """A step at each node, its length in deviations, the covariance and Laplace's log factor."""
     part = slice(slopes + 1 - scores.shape[1], slopes + 1)
@@ -109,7 +110,7 @@ def _newton(
     return jax.vmap(at)(table, frame.strides(slopes, table), scores, steepness)
 
 
-@jax.jit
+@program
 def _values(rows: Observations, frame: Frame, table: Array) -> Array:
     if rows.strata is not None:
         return lax.map(lambda row: integral(rows, frame, row).value, table)
@@ -136,7 +137,7 @@ def _centre(groups: Groups[Observations], frame: Frame, table: Array, steps: int
 
     def step(state: tuple[_Centred, int]) -> tuple[_Centred, int]:
         sums = groups.total(_linear_sums, frame, state[0].table)
-        moved = _newton(frame, slopes, state[0].table, *sums)
+        moved = _newton(frame, state[0].table, *sums, slopes=slopes)
         return _Centred(*map(xp.asarray, moved)), state[1] + 1
 
     return groups.loop(
@@ -180,7 +181,7 @@ def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
     return groups.loop(lambda state: (state[0] < MAX_ZOOMS) & ~state[3], zoom, start)[-1]
 
 
-@jax.jit
+@program
 def memberships(rows: Observations, learnt: Learnt) -> Array:
     """Each group's log share in each component of a mixture, on the last axis."""
     return _update(prior_of(learnt, rows), rows.data).log_weights
@@ -229,9 +230,9 @@ def _averaged(rows: Observations, data: Any, frame: Frame, nodes: Nodes) -> Dist
     return data._averaged_posterior(nodes.weights[:, None], priors, frame.unit**2 * variances)
 
 
-@jax.jit(static_argnames="before_data")
+@program
 def averaged_posterior(
-    rows: Observations, learnt: Learnt, nodes: Nodes, before_data: bool = False
+    rows: Observations, learnt: Learnt, nodes: Nodes, *, before_data: bool = False
 ) -> Any:
     """Each component's posterior over its nodes, as the conjugate one of that mean and variance."""
     data = jax.tree.map(jnp.zeros_like, rows.data) if before_data else rows.data

@@ -15,7 +15,8 @@ from jaxconj.cli.tables.table import Table
 
 TEXTS = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'"}
 CODECS = {"": "none", ".gz": "gzip", ".zst": "zstd"}
-FORMATS = {".parquet": "FORMAT parquet"} | {
+# Results seldom repeat, so a long search for a dictionary would take a third of the time.
+FORMATS = {".parquet": "FORMAT parquet, DICTIONARY_SIZE_LIMIT 4096"} | {
     suffix + ending: f"{options}, COMPRESSION {codec}"
     for suffix, options in TEXTS.items()
     for ending, codec in CODECS.items()

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxconj.batch.programs import program
 from jaxconj.likelihoods.fittable import MeanData
 from jaxconj.priors.fitting.learn import Learnt
 from jaxconj.priors.fitting.objective import einsum, log_weights_of
@@ -52,8 +53,8 @@ def _roots_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Ar
     return roots, -einsum("ab,cb,cd,de->ae", roots, roots, *tangents, roots) / 2
 
 
-@jax.jit(static_argnums=2)
-def estimates(learnt: Learnt, unscaling: Array, has_strata: bool) -> tuple[Named, Named]:
+@program
+def estimates(learnt: Learnt, unscaling: Array, *, has_strata: bool) -> tuple[Named, Named]:
     """The values and their errors, which are infinite where a value rests on a limit."""
     if learnt.known is None or learnt.curvature is None:
         return {"weights": jnp.exp(log_weights_of(learnt.point, learnt.count))}, {}

@@ -55,7 +55,7 @@ def reported(learnt: Learnt, rows: Observations, scaling: Scaling, shape: Shape)
     status, count = learnt.status, learnt.count
     if not is_traced(status):
         status, count = FitStatus(int(status)), int(count)  # type: ignore[assignment]
-    values, errors = estimates(learnt, scaling.unscaling, rows.strata is not None)
+    values, errors = estimates(learnt, scaling.unscaling, has_strata=rows.strata is not None)
     model = covariate_model(learnt, scaling) if rows.covariates and rows.strata is None else None
     return Fit(prior, learnt.value, status, count, values, errors, model)
 

@@ -9,12 +9,12 @@ covariate slopes, then its coordinates, and then one more number such as its log
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.groups import SHORT_CHUNKS, Groups
+from jaxconj.batch.programs import program
 from jaxconj.batch.record import Batch, Shape, namespace
 from jaxconj.priors.fitting.observations import Observations
 
@@ -109,7 +109,7 @@ def lifted(scores: Sequence[Array], covariates: Sequence[Array]) -> list[Array]:
     return [*(scores[0] * x for x in covariates), *scores]
 
 
-@jax.jit
+@program
 def total_log_marginal(rows: Observations, frame: Frame, row: Array) -> Array:
     values = frame.log_marginal(rows.data, coordinates_of(row, rows.covariates))
     return rows.weighted(lax.optimization_barrier(values)).sum()  # A fused sum has one core.

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.groups import CHUNK, Groups, are_many
+from jaxconj.batch.programs import program
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _log_marginal
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame
@@ -48,7 +49,7 @@ def grid_rows(groups: Groups[Observations], frame: Frame, row: Array, size: int)
     return xp.pad(xp.maximum(table, least.astype(row.dtype)[None]), [(0, 0), (0, 1)])
 
 
-@jax.jit
+@program
 def _first_location(rows: Observations, prior: Distribution) -> Array:
     data = rows.data
     return data._hyperparameters(data._update(prior._broadcast(data.batch_shape)))[0]
@@ -60,7 +61,7 @@ class _Pass(NamedTuple):
     overlaps: Array
 
 
-@jax.jit
+@program
 def _pass(rows: Observations, stack: Distribution, log_weights: Array) -> _Pass:
     leading = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), stack)
     logs = lax.map(lambda part: _log_marginal(part, rows.data), leading)
@@ -76,7 +77,7 @@ def _pass(rows: Observations, stack: Distribution, log_weights: Array) -> _Pass:
     return _Pass(value, members, einsum("kn,ln->kl", roots, roots).astype(value.dtype))
 
 
-@jax.jit
+@program
 def _step(log_weights: Array, seen: _Pass) -> tuple[Array, Array]:
     """Better weights, and the gain that the model expects of them."""
     imagined, count = IMAGINED / len(log_weights), seen.members.sum() + IMAGINED

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.groups import SHORT_CHUNKS, Groups
+from jaxconj.batch.programs import program
 from jaxconj.batch.record import is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
@@ -97,7 +98,7 @@ def stack_of(frame: Frame, rows: Array, covariates: tuple[Array, ...] = ()) -> D
     return jax.vmap(lambda row: frame.batched_prior(coordinates_of(row, covariates)), 0, -1)(rows)
 
 
-@jax.jit
+@program
 def prior_of(learnt: Learnt, rows: Observations | None = None) -> Distribution:
     """One prior, or one for each row if it has covariates or a stratum."""
     frame = learnt.frame

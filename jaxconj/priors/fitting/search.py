@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many
+from jaxconj.batch.programs import program
 from jaxconj.priors.fitting.ascent import Ascent, Quadratic, Region, ascend, polish, unexplored
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame, total_log_marginal
 from jaxconj.priors.fitting.objective import Form, expansion, null_preference, total_slopes
@@ -28,7 +29,7 @@ class Mixing(NamedTuple):
     used: Array
 
 
-@jax.jit
+@program
 def _scan(rows: Observations, frame: Frame) -> Array:
     def candidate(spread: Array) -> tuple[Array, Array]:
         guess = rows.data._guess(rows.counted, frame.largest / jnp.expm1(spread))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxconj.batch.programs import program
 from jaxconj.priors.fitting.ascent import Ascent, Quadratic, ascend
 from jaxconj.priors.fitting.frame import Frame, coordinates_of, lifted
 from jaxconj.priors.fitting.observations import Observations
@@ -61,7 +62,7 @@ def _by_stratum(rows: Observations, values: Array) -> Array:
     return segment_sum(rows.weighted(values), rows.strata, values.size)
 
 
-@jax.jit
+@program
 def integral(rows: Observations, frame: Frame, row: Array) -> Integral:
     """The total log marginal, whose slopes are the posterior means of those given the offsets."""
     first, *rest = coordinates_of(row, rows.covariates)
