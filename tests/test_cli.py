@@ -195,7 +195,7 @@ def test_a_second_process_reuses_compilations_for_another_length(tmp_path):
         stored.append(set((tmp_path / "jaxconj").rglob("*")))
         fitted = jc.fit(jc.Beta, jc.BinomialData([row[1] for row in rows], 100)).prior
         assert float(done.stdout.split("alpha=")[1].split(",")[0]) == pytest.approx(
-            fitted.alpha, 1e-3
+            float(fitted.alpha), 1e-3
         )
     assert any(path.parent.name == "traces" for path in stored[0])
     assert stored[0] == stored[1]

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxconj.batch.programs import program
 from jaxconj.batch.record import is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _log_marginal
@@ -129,7 +130,7 @@ def _normaliser(point: Array, log_weights: Array, total: Array) -> Quadratic:
     )
 
 
-@jax.jit
+@program
 def log_weights_of(point: Array, count: Array | int) -> Array:
     """Rows from `count` on are not in use."""
     return log_normalise(jnp.where(jnp.arange(len(point)) < count, point[:, -1], -jnp.inf))
@@ -148,9 +149,9 @@ def _outcomes(rows: Observations, form: Form) -> list[Any]:
     return [rows.data, rows.data._without_events()] if form.truncation else [rows.data]
 
 
-@jax.jit(static_argnames="curved")
+@program
 def _component(
-    rows: Observations, frame: Frame, form: Form, row: Array, curved: bool
+    rows: Observations, frame: Frame, form: Form, row: Array, *, curved: bool
 ) -> list[_Terms]:
     """For each outcome, a stack of this one component's terms."""
     coordinates = coordinates_of(row, rows.covariates)
@@ -158,7 +159,7 @@ def _component(
     return jax.tree.map(lambda x: x[None], terms)
 
 
-@jax.jit
+@program
 def _combined(
     rows: Observations, form: Form, point: Array, count: Array, stacks: list[list[_Terms]]
 ) -> Quadratic:
@@ -215,7 +216,7 @@ def null_preference(form: Form, point: Array, count: Array) -> Quadratic:
     )
 
 
-@jax.jit
+@program
 def total_slopes(rows: Observations, frame: Frame, point: Array) -> Array:
     """The slopes alone, for a point whose first row is the only one in use."""
     scores = frame.scores(rows.data, coordinates_of(point[0], rows.covariates))
@@ -223,7 +224,7 @@ def total_slopes(rows: Observations, frame: Frame, point: Array) -> Array:
     return jnp.pad(totals, (0, point.size - len(totals)))
 
 
-@jax.jit
+@program
 def outlier_gains(
     rows: Observations, frame: Frame, form: Form, point: Array, count: Array, shares: Array
 ) -> Array:
