@@ -3,7 +3,7 @@ VENV ?= .venv
 JAX ?= jax
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench coefficients
+.PHONY: demo test lint bench coefficients reference
 
 demo: $(VENV)/cli.installed
 	mkdir -p build
@@ -27,6 +27,9 @@ bench: $(VENV)/bench.installed
 coefficients: $(VENV)/test.installed $(VENV)/lint.installed
 	$(BIN)/python scripts/make_coefficients.py > jaxconj/special/coefficients.py
 	$(BIN)/ruff format jaxconj/special/coefficients.py
+
+reference: $(VENV)/test.installed
+	$(BIN)/python scripts/make_reference.py > docs/reference.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

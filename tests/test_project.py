@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,11 @@ def test_examples_in_the_docs(page):
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     with np.printoptions(precision=3):
         assert doctest.DocTestRunner(optionflags=flags).run(test).failed == 0
+
+
+def test_the_reference_is_current():
+    page = runpy.run_path(str(ROOT / "scripts/make_reference.py"))["page"]()
+    assert (ROOT / "docs/reference.md").read_text() == page, "run make reference"
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -13,7 +13,8 @@ import pytest
 from stored_cases import CASES, IDS, posteriors, shared_prior
 
 import jaxconj as jc
-from jaxconj.storage import families, load, load_ids, read_header, save, whole_file
+from jaxconj.storage import families, load, load_ids, read_header, save
+from jaxconj.storage.files import whole_file
 
 V1 = Path(__file__).parent / "stored" / "v1"
 

@@ -38,6 +38,8 @@ LEAST_MEMBERS = 0.01  # A component with fewer groups than this has vanished.
 
 
 class FitStatus(IntEnum):
+    """How the search for a prior ended."""
+
     CONVERGED = 0
     BOUNDARY = 1  # The best prior is a limit of the family, such as complete pooling.
     FAILED = 2
