@@ -177,17 +177,25 @@ def main():
         return
     warnings.simplefilter("ignore", RuntimeWarning)  # The peers' formulas overflow.
     describe_machine()
-    if "command" in args.interface and re.search(args.feature, "command") and COMMAND.exists():
+    if "command" in args.interface and re.search(args.feature, "command"):
         sys.stdout.flush()
-        subprocess.run([sys.executable, COMMAND], check=False)
+        subprocess.run(
+            [sys.executable, COMMAND, "--formats", "parquet", "--rows", *map(str, args.groups)],
+            check=False,
+        )
         print()
     header(*COLUMNS)
-    plan, results = list(planned(args)), []
+    plan, results, failures = list(planned(args)), [], 0
     for setting in plan:
         if time.monotonic() - start > 60 * args.minutes:
             break
         with jax.enable_x64(setting[2] == "float64"):
-            results.append(measure(*setting))
+            try:
+                results.append(measure(*setting))
+            except Exception as error:  # One broken row should not cost the others.
+                print(f"{setting} failed: {error!r}", file=sys.stderr)
+                failures += 1
+                continue
         row(*results[-1].cells)
     under = sum(result.margin < 1 for result in results)
     print(f"\n{len(results)} of {len(plan)} rows were timed, and {under} are under their target.")
@@ -195,6 +203,8 @@ def main():
     header(*COLUMNS)
     for result in sorted(results, key=lambda result: result.margin)[: args.worst]:
         row(*result.cells)
+    if failures:
+        raise SystemExit(f"{failures} rows failed")
 
 
 if __name__ == "__main__":

@@ -38,12 +38,17 @@ def _as_limit(prior: Reference, data: Data) -> Distribution:
     return data._reference(jeffreys=isinstance(prior, Jeffreys))
 
 
+def _of_component(data: Data, part: Distribution) -> Array:
+    # A zero that seems to vary keeps XLA from hoisting a dozen arrays out of the components' loop.
+    varying = lax.stop_gradient(jax.tree.leaves(part)[0])
+    zero = lax.optimization_barrier((varying, jnp.zeros((), data._size.dtype)))[1]
+    return _log_marginal(part, jax.tree.map(lambda x: x + zero, data))
+
+
 @jax.jit
 def _update(prior: Prior, data: Data) -> Any:
     if isinstance(prior, Mixture):
-        return prior._reweighted(
-            lambda part: _update(part, data), lambda part: _log_marginal(part, data)
-        )
+        return prior._reweighted(lambda part: _update(part, data), partial(_of_component, data))
     if isinstance(prior, Reference):
         posterior = _update(_as_limit(prior, data), data)
         return posterior._where(posterior._is_proper(), jnp.nan)
@@ -68,7 +73,7 @@ def _log_marginal(prior: Prior, data: Data) -> Array:
     if isinstance(prior, Mixture):
         shape = jnp.broadcast_shapes(prior.batch_shape, data.batch_shape)
         evidence = prior._log_average(
-            lambda part: _log_marginal(part, data), shape, float_type(prior.log_weights, data._size)
+            partial(_of_component, data), shape, float_type(prior.log_weights, data._size)
         )
         empty = jnp.broadcast_to(data._size == 0, evidence.shape)
         return jnp.where(empty & ~jnp.isnan(evidence), 0, evidence)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxconj.batch.groups import Groups
 
-MAX_STEPS = 300
+MAX_STEPS, PATIENCE = 300, 12
 MAX_RADIUS = 4.0
 LAST_STEP = 1e-3  # A whole Newton step this short leaves an error of about its square.
 NEGLIGIBLE_GAIN = {32: 1e-4, 64: 1e-8}  # Nats.
@@ -85,8 +85,12 @@ def ascend(
     region: Region,
     max_steps: Any = MAX_STEPS,
     enough: Any = 0,
+    promise: Any = -np.inf,
 ) -> Ascent:
-    """Climb until a step is tiny, or would gain less than `enough`."""
+    """Climb until a step is tiny, or would gain less than `enough`.
+
+    A climb that is still under the value `promise` after a few steps is given up.
+    """
     xp, info = groups.xp, np.finfo(point.dtype)
 
     def advance(climb: _Climb) -> _Climb:
@@ -106,7 +110,10 @@ def ascend(
         return _Climb(reached, step, radius, climb.steps + 1)
 
     def unfinished(climb: _Climb) -> Array:
-        return ~climb.reached.converged & (climb.steps < max_steps) & (climb.radius > 0)
+        hopeless = (climb.steps >= PATIENCE) & (climb.reached.top.value < promise)
+        return (
+            ~(climb.reached.converged | hopeless) & (climb.steps < max_steps) & (climb.radius > 0)
+        )
 
     zero = xp.zeros((), point.dtype)
     still = _Step(xp.zeros_like(point), zero, zero, zero > 0)

@@ -73,6 +73,7 @@ def _grow(search: Search, base: Mixing, choose: bool) -> Mixing:
                 now.used + 1,
                 max_steps=xp.where(last, xp.where(worthwhile, MAX_STEPS, 0), trial_steps),
                 enough=xp.where(last, 0, trial_gain).astype(best.point.dtype),
+                promise=now.ascent.top.value + needed / 2,
             )
             return index + 1, groups.select(last | (found.top.value > best.top.value), found, best)
 
