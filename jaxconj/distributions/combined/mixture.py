@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxconj.batch.checks import InputError, Numbers, common_shape, float_type, require
+from jaxconj.batch.devices import placed
 from jaxconj.batch.fields import Complemented, Fields
 from jaxconj.batch.printing import MOST_SHOWN, enclosed, show
 from jaxconj.batch.record import Shape, namespace
@@ -51,6 +52,23 @@ def _log_term(log_weight: Array, log_value: Array) -> Array:
     return log_weight + jnp.where(log_weight == -jnp.inf, 0, log_value)
 
 
+def _stacked(weights: "Mixture", *components: Distribution) -> "Mixture":
+    """The components in a mixture that has only its weights so far."""
+    shape = jnp.broadcast_shapes(*(part.batch_shape for part in (weights, *components)))
+    log_weights = weights._broadcast(shape).log_weights
+
+    def form(part: Distribution) -> Any:
+        return jax.tree.structure(part), [x.shape for x in jax.tree.leaves(part)]
+
+    def stack(run: Iterable[Distribution]) -> Any:
+        return jax.tree.map(
+            lambda *leaves: jnp.stack([x.astype(log_weights.dtype) for x in leaves], -1), *run
+        )
+
+    runs = groupby((part._broadcast(shape) for part in components), form)
+    return Mixture._unchecked(log_weights, tuple(stack(run) for _, run in runs))
+
+
 class Mixture(Searched):
     """A weighted sum of distributions, whose families may differ.
 
@@ -79,21 +97,8 @@ class Mixture(Searched):
         dtype = float_type(weights, *jax.tree.leaves(list(components)))
         log_weights = checked_log_weights(weights, len(components), dtype)
         shapes = {f"components[{i}]": part.batch_shape for i, part in enumerate(components)}
-        shape = common_shape(**shapes, **{"weights[..., 0]": log_weights.shape[:-1]})
-
-        def form(part: Distribution) -> Any:
-            return jax.tree.structure(part), [x.shape for x in jax.tree.leaves(part)]
-
-        def stack(run: Iterable[Distribution]) -> Any:
-            return jax.tree.map(
-                lambda *leaves: jnp.stack([x.astype(dtype) for x in leaves], -1), *run
-            )
-
-        runs = groupby((part._broadcast(shape) for part in components), form)
-        self._store(
-            jnp.broadcast_to(log_weights, (*shape, len(components))),
-            tuple(stack(run) for _, run in runs),
-        )
+        common_shape(**shapes, **{"weights[..., 0]": log_weights.shape[:-1]})
+        self._store(*placed(_stacked, Mixture._unchecked(log_weights, ()), *components)._values())
 
     @property
     def batch_shape(self) -> Shape:

@@ -153,7 +153,7 @@ def _standardised(given: Numbers, data: FittableData, shape: Shape) -> tuple[lis
             columns /= scales[:, None]
         else:
             columns = _apart_from_nan(lambda x: x / scales[:, None], columns)
-        return list(columns.astype(dtype, copy=False))
+        return [columns[index].astype(dtype, copy=False) for index in range(len(scales))]
 
     return stored(scaled, table, empty), Scaling.of(centres, scales, dtype, column_names(given))
 
