@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import os
 import tempfile
@@ -11,6 +12,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# Tracing makes millions of objects that last, which the collector would search again and again.
+gc.set_threshold(200_000, 50, 100)
 
 SHARED = Path(__file__).parents[2] / "shared"
 

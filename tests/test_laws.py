@@ -117,17 +117,9 @@ def test_a_mixture_of_one_is_its_part(case):
     assert_same((posterior.components[0], evidence), both(case.prior(), data(case)))
 
 
-def test_eager_jit_and_vmap_agree(case):
-    prior = case.prior()
-    eager = jc.update(prior, data(case)), jc.log_marginal(prior, data(case))
-    from_traced_rows = jax.jit(
-        lambda columns, groups: both(prior, case.summarise(columns, groups, 3))
-    )
-    assert_same(from_traced_rows(rows(case), GROUPS), eager)
-    assert_same(jax.vmap(both, (None, 0))(prior, data(case)), eager)
-
-
+@pytest.mark.parametrize("case", ["regression", "multivariate normal"], indirect=True)
 def test_gradients_match_differences(case):
+    """test_transforms.py checks those of the other pairs."""
     observed = data(case)
 
     def total(scales):

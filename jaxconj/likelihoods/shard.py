@@ -101,6 +101,8 @@ def unshard(results: T, count: int) -> T:
     """
 
     def own(x: Any) -> np.ndarray:
+        if is_traced(x):
+            raise InputError("unshard cannot be traced; call it outside jit")
         if not np.ndim(x):
             raise InputError("holds a single number, but must have a row for each group", "results")
         if isinstance(x, Array) and not x.is_fully_addressable:
