@@ -177,11 +177,15 @@ class Mixture(Searched):
     def _log_average(self, function: Callable[[Any], Array], shape: Shape, dtype: Any) -> Array:
         """The log of the weighted mean of exp(function), with no array for all components."""
 
-        def add(running: RunningLogSum, log_weight: Array, part: Distribution) -> tuple[Any, None]:
+        def add(state: Any, log_weight: Array, part: Distribution) -> tuple[Any, None]:
+            # Added a turn late, as the oldest XLA splits a kernel whose result has two users.
+            running, last = state
             log_weight = jnp.broadcast_to(log_weight, shape).astype(dtype)
-            return running.add(_log_term(log_weight, function(part))), None
+            return (running.add(last), _log_term(log_weight, function(part))), None
 
-        return self._scan(add, RunningLogSum.empty(shape, dtype))[0].value()
+        empty = RunningLogSum.empty(shape, dtype)
+        running, last = self._scan(add, (empty, jnp.full_like(empty.total, -jnp.inf)))[0]
+        return running.add(last).value()
 
     def _log_average_at(self, method: str, x: Complemented, *args: Flag) -> Array:
         return self._log_average(
