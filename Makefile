@@ -20,7 +20,7 @@ lint: $(VENV)/lint.installed
 	$(BIN)/mypy
 
 bench: $(VENV)/bench.installed
-	status=0; for name in binomial pairs hierarchical comparing sampling scaling calibration; do \
+	status=0; for name in binomial pairs hierarchical comparing sampling scaling calibration everything; do \
 		$(BIN)/python benchmarks/$$name.py || status=1; echo; \
 	done; exit $$status
 

@@ -60,7 +60,7 @@ def fastest_peer(feature, work, case, names):
     Peers are tried on more and more groups, and only the fastest goes on to them all.
     """
     times, trying, last = {}, set(names), min(work.groups, TRIAL)
-    for groups in (10**power for power in range(1, round(math.log10(last)) + 1)):
+    for groups in (10**x for x in range(1, 8) if min(feature.least, last) <= 10**x <= last):
         fewer = Workload(work.population, groups, work.dtype)
         trial = case if groups == work.groups else feature.case(fewer)
         for name, peer in (trial.host | (trial.jitted if groups == last else {})).items():
@@ -90,6 +90,10 @@ def copy_seconds(size):
     return min(seconds(copy) for _ in range(4))
 
 
+def bytes_in(tree):
+    return sum(getattr(x, "nbytes", 0) for x in jax.tree.leaves(tree))
+
+
 class Result(NamedTuple):
     cells: tuple
     margin: float  # The ratio over its target.
@@ -104,7 +108,8 @@ def measure(name, groups, dtype, interface, population):
         ours = partial(jax.jit(case.function), *jax.device_put(case.args))
     first = seconds(ours)
     result, elapsed, peak = with_peak(ours)
-    size = sum(getattr(x, "nbytes", 0) for x in jax.tree.leaves([case.args, result]))
+    size = bytes_in([case.args, result])
+    peak = max(peak, bytes_in(result))  # The allocator may hand out memory that it had kept.
     del result
     elapsed = min(elapsed, best(ours)) if elapsed < 2 * PATIENCE else elapsed
 
@@ -164,7 +169,7 @@ def arguments():
     parser.add_argument("--interface", nargs="+", choices=interfaces, default=interfaces)
     parser.add_argument("--workload", nargs="+", choices=POPULATIONS, default=list(POPULATIONS))
     parser.add_argument("--every-workload", action="store_true", help="rather than one a row")
-    parser.add_argument("--minutes", type=float, default=8.5, help="no row starts later; or inf")
+    parser.add_argument("--minutes", type=float, default=8.3, help="no row starts later; or inf")
     parser.add_argument("--worst", type=int, default=15, help="rows to list again at the end")
     parser.add_argument("--list", action="store_true", help="only name the features")
     return parser.parse_args()

@@ -30,6 +30,7 @@ class Feature(NamedTuple):
     most: float = 1e7  # Groups, to keep a call under about a second.
     target: float = 2
     traceable: bool = True
+    least: int = 10  # Groups for a peer, whose time on fewer would say nothing of that on more.
 
 
 def jitted(function, *args):
@@ -143,7 +144,8 @@ def _method(family, method, w):
 
     discrete, x = isinstance(scipy, stats.rv_discrete), w.p
     if method != "quantile":  # Within a few deviations of the mean.
-        mean, variance = (np.nan_to_num(x, posinf=1) for x in w.floats(*scipy.stats(*given)))
+        moments = w.floats(*scipy.stats(*(np.asarray(x, float) for x in given)))
+        mean, variance = (np.nan_to_num(x, posinf=1) for x in moments)
         x = mean + np.sqrt(variance) * w.noise
         x = np.abs(x.round() if discrete else x)
     theirs = {"log_prob": "logpmf" if discrete else "logpdf", "quantile": "ppf"}.get(method, method)
@@ -335,29 +337,33 @@ def _(w):
     return Case(lambda x: jc.elicit(jc.Beta, probs=probs, values=x), (values,), {"SciPy": peer})
 
 
-@feature("fit")
+@feature("fit", least=10**4)
 def _(w):
     peer = {"SciPy": lambda: peers.scipy_fit(w.k, w.n, np.abs(peers.moment_start(w.k, w.n)))}
     return Case(partial(jc.fit, jc.Beta), (w.data,), peer)
 
 
-@feature("fit: 3 components", 1e6)
+@feature("fit: 3 components", 1e6, least=10**4)
 def _(w):
     peer = {"SciPy": partial(peers.scipy_mixture, w.k, w.n)}
     return Case(partial(jc.fit, jc.Beta, components=3), (w.data,), peer)
 
 
-@feature("fit: 3 covariates", 1e6)
+@feature("fit: 3 covariates", 1e6, least=10**4)
 def _(w):
     x = w.normals(3)
     peer = {"SciPy": partial(peers.scipy_regression, w.k, w.n, x)}
     return Case(lambda data, x: jc.fit(jc.Beta, data, covariates=x), (w.data, x), peer)
 
 
-@feature("screen", 1e6)
-def _(w):
+def _screen(components, w):
+    """The peer always fits one component."""
     peer = {"SciPy": partial(peers.scipy_screen, w.k, w.n, w.threshold)}
-    return Case(partial(jc.screen, above=w.threshold), (w.data,), peer)
+    return Case(partial(jc.screen, above=w.threshold, components=components), (w.data,), peer)
+
+
+feature("screen", 1e6, least=10**4)(partial(_screen, None))
+feature("screen: 1 component", least=10**4)(partial(_screen, 1))
 
 
 @feature("diagnose", 1e4, traceable=False)

@@ -1,5 +1,6 @@
 """Timing and reporting shared by the benchmarks."""
 
+import ctypes
 import math
 import os
 import platform
@@ -37,6 +38,9 @@ def _bytes_in_use():
 
 def with_peak(function):
     """The result, the seconds, and the most bytes added, as seen every few milliseconds."""
+    # Memory that was freed must first leave the process, or its reuse would not be seen.
+    jax.block_until_ready(jax.numpy.zeros(()))
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     seen, finished = [_bytes_in_use()], threading.Event()
 
     def watch():
