@@ -84,6 +84,13 @@ INPUTS = {
     "d": parts(".parquet", lambda a, b: TABLE[a:b]) | {"d/_SUCCESS": "", "d/.crc": "x"},
     "d/*.csv": parts(".csv", lambda a, b: "Title\n" * (a % 3) + HEADER + "".join(LINES[a:b])),
     "b a": {"b": TABLE[:9], "a": TABLE[9:].select([2, 1, 0, 3]).rename_columns({"k": "K"})},
+    "d/**": parts(".csv", lambda a, b: HEADER + "".join(LINES[a:b])) | {"d/_log/1": "x", "d/z": ""},
+    "e": {
+        "e/1": pa.table(dict.fromkeys(["id", "k", "n"], pa.array([], pa.float64()))),
+        "e/2": TABLE[:9].set_column(3, "x", pa.nulls(9)).set_column(1, "k", [K[:9].astype("i2")]),
+        "e/3": TABLE[9:],
+    },
+    "cases": {"cases": TABLE.add_column(0, "N", [2 * N])},
     "in.csv --memory-rows 50": {},
 }
 
@@ -102,9 +109,34 @@ def test_standard_input(content, monkeypatch):
     assert_screened(screen(f"- {LEARNT}"))
 
 
-def test_folders_named_for_a_key_become_a_column():
+@pytest.mark.parametrize("name", ["d", "d/day=*", "d/*/*.parquet"])
+def test_folders_named_for_a_key_become_a_column(name):
     write({"d/day=01/a.parquet": TABLE[:9], "d/day=02/a.parquet": TABLE[9:]})
-    assert screen(f"d {LEARNT}")["day"] == ["01"] * 9 + ["02"] * (COUNT - 9)
+    assert screen(f"{name} {LEARNT}")["day"] == ["01"] * 9 + ["02"] * (COUNT - 9)
+
+
+@pytest.mark.parametrize("name", ["d", "d/**/*.csv", "d/day=*", "*/*/*"])
+def test_no_output_becomes_an_input(name):
+    write({"d/day=1/a.csv": TEXT})
+    with pytest.raises(SystemExit, match="would be read as part of"):
+        command.main(f"screen {name} {LEARNT} -o d/day=1/out.csv".split())
+    command.main(f"screen {name} {LEARNT} -o d/day=1/_out.csv".split())
+    assert Path("d/day=1/_out.csv").exists()
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.tsv.gz", "out.parquet"])
+def test_many_batches_keep_their_order(output, monkeypatch, given_prior):
+    monkeypatch.setattr("jaxconj.cli.tables.table.SLICE", 2048)
+    ids = [f"r{i}" for i in range(200_000)]
+    write({"a": TABLE.take(np.arange(len(ids)) % COUNT).set_column(0, "id", [ids])})
+    command.main(f"screen a {given_prior} -o {output}".split())
+    assert duckdb.sql(f"SELECT id FROM '{output}'").fetchnumpy()["id"].tolist() == ids
+
+
+def test_a_prior_for_other_data_is_named():
+    storage.save("p", jc.Gamma(2, 3))
+    with pytest.raises(SystemExit, match="p holds Gamma, no prior for BinomialData"):
+        screen(f"in.csv {SCREEN} --prior p")
 
 
 BAD = TEXT.replace(LINES[120].encode(), b"0120,9,8,0\n")
@@ -114,6 +146,11 @@ REFUSALS = {
     "b.csv, data row 121, column 'k' is 9": ("in.csv b.csv --memory-rows 50", {"b.csv": BAD}),
     "cannot read b.csv: line 3": ("in.csv b.csv", {"b.csv": HEADER + "a,1,2,3\nb,1\n"}),
     "but the first file": ("in.csv b.csv", {"b.csv": "k,n\n1,2\n"}),
+    "column 'k' is DOUBLE, but BIGINT": ("a b", {"a": TABLE, "b": TABLE.set_column(1, "k", [X])}),
+    "b.csv, data row 3 is the total": (
+        "in.csv b.csv",
+        {"b.csv": HEADER + "a,1,5,0\nb,2,5,0\nTotal,3,10,0\n"},
+    ),
     "format or separator": ("in.csv b", {"b": TABLE}),
     "cannot read a.gz: Truncated": ("a.gz", {"a.gz": gzip.compress(TEXT)[:-40]}),
     "cannot read a.parquet": ("a.parquet", {"a.parquet": as_parquet(TABLE)[:-40]}),
@@ -212,10 +249,17 @@ def test_an_input_that_changes_meanwhile_is_refused(monkeypatch):
     assert not Path("out.parquet").exists()
 
 
+# JAX has no option for where its CPU collectives listen, and would take the host's name.
+LOOPBACK = (
+    "import functools; from jaxlib import _jax; _jax.make_gloo_tcp_collectives = "
+    "functools.partial(_jax.make_gloo_tcp_collectives, hostname='127.0.0.1')"
+)
+
+
 def started(line, limits=(), env=(), **options):
     """The command in its own process, under limits on its resources."""
     setup = "".join(f"resource.setrlimit({kind}, ({x}, {x})); " for kind, x in dict(limits).items())
-    program = f"import resource; {setup}from jaxconj.cli.main import main; main()"
+    program = f"import resource; {setup}{LOOPBACK}; from jaxconj.cli.main import main; main()"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     call = [sys.executable, "-c", program, *line.split()]
     return subprocess.Popen(call, env=os.environ | {"TMPDIR": os.getcwd()} | dict(env), **pipes)

@@ -96,6 +96,9 @@ class Column(np.lib.mixins.NDArrayOperatorsMixin):
     any = partialmethod(_reduced, np.logical_or)
     all = partialmethod(_reduced, np.logical_and)
 
+    def between(self, start: int, stop: int) -> "Column":
+        return Column(self.store, stop - start, lambda x: self[start + x.start : start + x.stop])
+
     def astype(self, dtype: Any, copy: bool = True) -> "Column":
         return self if dtype == self.dtype else deferred(lambda x: x.astype(dtype), self)
 

@@ -105,8 +105,6 @@ class _Reader:
     """A table's columns, as the options name them."""
 
     def __init__(self, args: argparse.Namespace, table: Table, names: dict[str, str]) -> None:
-        if not table.length:
-            raise InputError("there are no rows, so no group has any data")
         self.args, self.table, self.names = args, table, names
         self.store = Scratch(args.memory_rows)
         self.wholes = [x for field, x in names.items() if field in WHOLE] + args.categories

@@ -28,7 +28,9 @@ class _Parser(argparse.ArgumentParser):
 def _configure_process(args: argparse.Namespace) -> None:
     from jaxconj.cli import cluster, traces
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that scratch files are removed.
+    for stop in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
+        if signal.getsignal(stop) is signal.SIG_DFL:  # Under nohup it is ignored.
+            signal.signal(stop, signal.default_int_handler)  # So that scratch files are removed.
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if not jax.config.jax_compilation_cache_dir:

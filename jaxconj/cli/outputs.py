@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from jaxconj.batch.checks import InputError
-from jaxconj.cli.tables.sources import Source
+from jaxconj.cli.tables.sources import Source, would_find
 from jaxconj.cli.tables.writing import format_of
 from jaxconj.storage.files import whole_file
 
@@ -24,12 +24,9 @@ def _stamp(path: Path) -> tuple[int, ...]:
 def _check(path: Path, inputs: Sequence[Path], patterns: Sequence[str]) -> None:
     if path.exists() and any(map(path.samefile, inputs)):
         raise InputError(f"the output {path} would replace the input")
-    if not path.name.startswith((".", "_")):
-        for name in patterns:
-            pattern = Path(name).absolute()
-            in_folder = pattern.is_dir() and path.resolve().is_relative_to(pattern.resolve())
-            if in_folder or (not pattern.exists() and path.absolute().match(str(pattern))):
-                raise InputError(f"the output {path} would be read as part of {name} next time")
+    for name in patterns:
+        if would_find(name, path):
+            raise InputError(f"the output {path} would be read as part of {name} next time")
 
 
 class Outputs(ExitStack):

@@ -99,8 +99,8 @@ def top_table(
     """A header, and each row's number, label, data and results."""
     table, labels = job.table, label_column(args, job)
     columns = [[str(row + 1) for row in rows]]
-    for label in labels if len(rows) else []:
-        found = dict(table.select(f"rowid, {label}::VARCHAR", f"WHERE rowid IN {rows.tolist()}"))
+    for label in labels:
+        found = dict(table.at(f"{label}::VARCHAR", rows.tolist()))
         columns.append([(found[row] or "").strip() for row in rows])
     for column, values in job.numbers.items():
         columns.append(

@@ -12,7 +12,9 @@ from jaxconj.batch.column import SLICE, slices, stored, take
 from jaxconj.cli.job import Job
 from jaxconj.cli.tables.columns import label_in
 from jaxconj.cli.tables.sql import identifier
+from jaxconj.likelihoods.pairing import paired
 from jaxconj.storage.header import blamed, opened
+from jaxconj.storage.structure import in_words
 
 
 def check(args: argparse.Namespace) -> None:
@@ -108,6 +110,15 @@ class Saved:
         """The groups' priors, which take the place of their covariates; None without --prior."""
         if self.header is None:
             return None
+        priors, data = self._priors(), self.job.data
+        try:
+            paired(*(take(x, slice(0, 1)) for x in (priors, data)))
+        except (InputError, TypeError) as error:
+            held, kind = in_words(self.header.structure), type(data).__name__
+            raise InputError(f"{self.args.prior} holds {held}, no prior for {kind}") from error
+        return priors
+
+    def _priors(self) -> Any:
         job, prior = self.job, self.shared
         if isinstance(prior, CovariateModel):
             if prior.kind is not type(job.data):
@@ -120,7 +131,10 @@ class Saved:
         if not self.is_continued:
             return prior
         if prior is None and self.new_groups:
-            raise InputError(f"{self.new_groups:,} ids are new, but {self.args.prior} has no prior")
+            raise InputError(
+                f"{self.new_groups:,} ids are new, but {self.args.prior} has no prior for them, as "
+                "after --strata; leave them out, or learn a prior again from all the data"
+            )
         return job.held(job.store.joined(self._continued(prior), self.table.length))
 
     def save_posteriors(self, posterior: Any, fit: Fit | None) -> None:

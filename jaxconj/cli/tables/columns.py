@@ -1,8 +1,9 @@
 """Numbers and labels as people and spreadsheets write them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 from operator import and_
 from typing import Any
 
@@ -16,6 +17,7 @@ from jaxconj.cli.tables.table import Table
 SPACES = " \t\u00a0\u202f"
 PLAIN_MARKS = f"[{SPACES}'\u2019]"
 LEAD = "[-+]?[1-9][0-9]{0,2}"
+TOTAL = r"\W*((grand )?totals?|sum|all|overall)\W*"
 OUTCOMES = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -80,7 +82,7 @@ def read_numbers(table: Table, store: Store, name: str, number: str, whole: bool
         checks["under 2**53"] = values >= 2**53
     for wanted, bad in checks.items():
         for row in true_rows(bad):
-            ((cell,),) = table.select(_trimmed(table.column(name)), f"WHERE rowid = {row}")
+            ((_, cell),) = table.at(_trimmed(table.column(name)), [row])
             found = repr(cell[:40]) if cell else "empty"
             raise table.cell_error(name, row, f"is {found}, but must be {wanted}")
     return values
@@ -110,15 +112,21 @@ def read_labels(table: Table, name: str, exact: bool) -> np.ndarray:
     return np.asarray(table.database.execute(query).fetchnumpy()["label"])
 
 
-def refuse_total_row(table: Table, columns: Sequence[Any]) -> None:
-    """A spreadsheet's row of totals would count every group twice."""
-    totals = [x.sum() for x in columns]
-    sums = (
-        abs(2 * x - total) <= 1e-6 * abs(total) for x, total in zip(columns, totals, strict=True)
-    )
-    for row in true_rows(reduce(and_, sums, columns[-1] > 0)):
-        (cells,) = table.select("COLUMNS(*)::VARCHAR", f"WHERE rowid = {row}")
-        if any(
-            re.fullmatch(r"\W*((grand )?totals?|sum|all|overall)\W*", str(x), re.I) for x in cells
-        ):
+def _sums_of_the_rest(columns: Sequence[Any]) -> Iterator[int]:
+    totals = zip(columns, [x.sum() for x in columns], strict=True)
+    sums = (abs(2 * x - total) <= 1e-6 * abs(total) for x, total in totals)
+    return true_rows(reduce(and_, sums, columns[-1] > 0))
+
+
+def refuse_total_row(table: Table, columns: Sequence[Column]) -> None:
+    """A spreadsheet's row of totals, of its own file or of all, would count every group twice."""
+    spans = {*pairwise([*(start for start, _ in table.parts), table.length]), (0, table.length)}
+    rows = [
+        start + row
+        for start, stop in spans
+        if start < stop
+        for row in _sums_of_the_rest([x.between(start, stop) for x in columns])
+    ]
+    for row, *cells in table.at("COLUMNS('^c')::VARCHAR", rows):
+        if any(re.fullmatch(TOTAL, str(x), re.I) for x in cells):
             raise InputError(f"{table.place(row)} is the total of the other rows; remove it")

@@ -32,4 +32,4 @@ def grouped(
     table.database.execute(
         f"CREATE TABLE grouped AS SELECT {select} FROM {table.relation} {by} ORDER BY min(rowid)"
     )
-    return replace(table, relation="grouped", names=names, parts=[(0, "group")])
+    return replace(table, relation="grouped", names=names, parts=[(0, "group")], size=0)

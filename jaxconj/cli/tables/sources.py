@@ -7,8 +7,11 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -25,7 +28,7 @@ UNREAD = {
 
 
 class Source(NamedTuple):
-    """A file, and the keys of the folders `key=value` between it and the folder that was named."""
+    """A file, and the keys of the folders `key=value` below the folder or glob that gave it."""
 
     path: Path
     keys: dict[str, str]
@@ -38,43 +41,62 @@ class Source(NamedTuple):
         return "standard input" if self.is_stdin else str(self.path)
 
 
-def _in_order(paths: Iterator[Path]) -> list[Path]:
+def _is_hidden(name: str) -> bool:
+    """Such files, and markers such as _SUCCESS, hold no rows."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _in_order(path: Path) -> list[Any]:
     """With part-2 before part-10."""
-
-    def key(path: Path) -> list[Any]:
-        return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"([0-9]+)", str(path)))]
-
-    return sorted(paths, key=key)
+    return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
-def _in_folder(folder: Path) -> Iterator[Source]:
-    """Hidden files and markers such as _SUCCESS hold no rows."""
-    for path in _in_order(folder.iterdir()):
-        key, is_key, value = path.name.partition("=")
-        if path.name.startswith((".", "_")) and not is_key:
-            continue
-        for source in _in_folder(path) if path.is_dir() else [Source(path, {})]:
-            keys = {key: value} if is_key and path.is_dir() else {}
-            yield Source(source.path, keys | source.keys)
+def _files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for child in path.iterdir():
+        if not _is_hidden(child.name):
+            yield from _files(child)
+
+
+def _named(name: str) -> Iterator[Source]:
+    root, matched = Path(name), [Path(name)]
+    if name != "-" and not root.exists():
+        root = Path(*takewhile(lambda part: glob.escape(part) == part, root.parts))
+        matched = list(map(Path, glob.glob(name, recursive=True)))
+    for path in sorted({file for x in matched for file in _files(x)}, key=_in_order):
+        below = path.relative_to(root).parts
+        if not any(map(_is_hidden, below)):
+            pairs = (unquote(part).split("=", 1) for part in below[:-1] if "=" in part)
+            yield Source(path, dict(pairs))
 
 
 def find_sources(names: Sequence[str]) -> list[Source]:
-    sources: list[Source] = []
+    sources: dict[Path, Source] = {}
     for name in names:
-        is_literal = name == "-" or Path(name).exists()
-        paths = (
-            [Path(name)] if is_literal else _in_order(map(Path, glob.iglob(name, recursive=True)))
-        )
-        found = [x for p in paths for x in (_in_folder(p) if p.is_dir() else [Source(p, {})])]
-        if not found:
-            raise InputError(f"there is no file in {name}" if paths else f"there is no file {name}")
-        sources += found
-    seen = set()
-    for source in sources:
-        if (path := source.path.resolve()) in seen:
-            raise InputError(f"{source} is named twice, which would count its rows twice")
-        seen.add(path)
-    return sources
+        if not (found := list(_named(name))):
+            raise InputError(f"there is no file {'in ' * Path(name).is_dir()}{name}")
+        for source in found:
+            if sources.setdefault(source.path.resolve(), source) is not source:
+                raise InputError(f"{source} is named twice, which would count its rows twice")
+    return list(sources.values())
+
+
+def would_find(name: str, path: Path) -> bool:
+    """Whether a file that is yet to be written would be among those that a name gives."""
+
+    def covers(pattern: Sequence[str], parts: Sequence[str]) -> bool:
+        if not (pattern and parts):
+            return not (pattern or any(map(_is_hidden, parts)))
+        if pattern[0] == parts[0]:
+            return covers(pattern[1:], parts[1:])
+        if pattern[0] == "**" and covers(pattern[1:], parts):
+            return True
+        is_match = fnmatchcase(parts[0], pattern[0]) and not _is_hidden(parts[0])
+        return is_match and covers(pattern[pattern[0] != "**" :], parts[1:])
+
+    return covers(Path(name).resolve().parts, path.resolve().parts)
 
 
 def _copy_text(stream: Any, encoding: str, copy: Path, shown: Any) -> None:

@@ -13,7 +13,7 @@ from jaxconj.cli.progress import counted
 from jaxconj.cli.tables.sql import Database
 
 MAX_COLUMNS = 10_000
-BATCH_CELLS = 2**22
+BATCH_CELLS, BATCH_BYTES = 2**22, 2**26
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Table:
     names: list[str]
     separator: str | None  # None for Parquet.
     parts: list[tuple[int, str]]
+    size: int  # About so many bytes.
 
     @cached_property
     def length(self) -> int:
@@ -54,6 +55,11 @@ class Table:
     def select(self, expressions: str, rest: str = "") -> list[Any]:
         return self.database.execute(f"SELECT {expressions} FROM {self.relation} {rest}").fetchall()
 
+    def at(self, expressions: str, rows: list[int]) -> list[Any]:
+        """Each of those rows' number and values, in the table's order."""
+        rest = f"WHERE rowid IN {rows} ORDER BY rowid"
+        return self.select(f"rowid, {expressions}", rest) if rows else []
+
     def count(self, condition: str) -> int:
         return self.select("count(*)", f"WHERE {condition}")[0][0]
 
@@ -66,7 +72,8 @@ class Table:
         """A query's rows as Arrow batches, which DuckDB prepares while the last is in use."""
         with self.database.cursor() as cursor:
             rows = cursor.sql(query)
-            size = min(SLICE, BATCH_CELLS // len(rows.columns))
+            fitting = BATCH_BYTES * self.length // max(self.size, 1) + 1
+            size = min(SLICE, BATCH_CELLS // len(rows.columns), fitting)
             yield from counted(task, rows.to_arrow_reader(size), self.length, size)
 
 

@@ -21,7 +21,7 @@ FORMATS = {".parquet": "FORMAT parquet, DICTIONARY_SIZE_LIMIT 4096"} | {
     for suffix, options in TEXTS.items()
     for ending, codec in CODECS.items()
 }
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+FORMULA_STARTS = ("-", "=", "+", "@", "\t", "\r", "\n")
 
 
 def format_of(path: Path) -> str:
@@ -44,9 +44,10 @@ def _distinct(names: Sequence[str], taken: Sequence[str]) -> list[str]:
 
 
 def _is_formula(text: str) -> str:
-    starts = ", ".join(str(ord(x)) for x in FORMULA_STARTS)
+    """Not with IN, which DuckDB would turn into a join that loses the rows' order."""
+    starts = literal(f"^[{''.join(FORMULA_STARTS)}]")
     number = f"regexp_full_match({text}, '[-+]?[0-9.,]*([eE][-+]?[0-9]+)?%?')"
-    return f"CASE WHEN ord({text}) IN ({starts}) THEN NOT {number} ELSE false END"
+    return f"(regexp_matches({text}, {starts}) AND NOT {number})"
 
 
 def _with_results(table: Table, results: Mapping[str, Any]) -> Iterator[Any]:
@@ -69,7 +70,7 @@ def write_table(
         texts = (c for c in types if types[c] in ("VARCHAR", "BLOB") and c not in counts)
         tests = {column: _is_formula(f"{column}::VARCHAR") for column in texts}
         cells |= {c: f"if({test}, '''' || {c}::VARCHAR, {c}::VARCHAR)" for c, test in tests.items()}
-        if guarded := table.count(f"true IN ({', '.join(['false', *tests.values()])})"):
+        if guarded := table.count(f"greatest({', '.join(['false', *tests.values()])})"):
             note(
                 f"in {guarded:,} rows an apostrophe now keeps a cell from running as a "
                 "formula; Parquet needs none"
