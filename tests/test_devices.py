@@ -18,7 +18,8 @@ from devices import CUT, FEW, MANY, MODES, table
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxconj as jc
-from jaxconj.batch.groups import CHUNK, CompiledGroups
+from jaxconj.batch.jobs.compiled import CompiledGroups
+from jaxconj.batch.jobs.groups import CHUNK
 from jaxconj.special.median import bisected_median
 
 pytestmark = pytest.mark.usefixtures("x64")

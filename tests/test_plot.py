@@ -126,7 +126,7 @@ def test_every_plot_of_a_real_screen_of_five_groups():
 
 @pytest.mark.parametrize("below", [False, True])
 def test_slices_give_the_top_groups_and_counts_of_the_whole(monkeypatch, below):
-    monkeypatch.setattr("jaxconj.batch.column.SLICE", 300)
+    monkeypatch.setattr("jaxconj.batch.jobs.column.SLICE", 300)
     trials, weights = TRIALS * 10**4, np.arange(4000) % 3
     data, result = binomial(trials, below=below)
     stored = on_disk({"result": result, "weights": weights}, 4000)
@@ -147,7 +147,7 @@ def test_a_q_value_equal_to_the_rate_counts_in_float32():
 
 
 def test_the_sample_finds_rare_rows_and_follows_the_weights(monkeypatch):
-    monkeypatch.setattr("jaxconj.batch.column.SLICE", 700)
+    monkeypatch.setattr("jaxconj.batch.jobs.column.SLICE", 700)
     data, result = binomial(TRIALS)
     everyone = reading.Screened(result, data, None).sample()
     assert everyone.rows.tolist() == np.flatnonzero(TRIALS).tolist()

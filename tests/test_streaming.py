@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxconj as jc
-from jaxconj.batch.column import Column
+from jaxconj.batch.jobs.column import Column
 from jaxconj.cli.scratch import Scratch
 from jaxconj.decisions.q_values import q_values
 

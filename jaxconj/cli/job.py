@@ -13,7 +13,7 @@ import numpy as np
 
 import jaxconj as jc
 from jaxconj.batch.checks import InputError, require
-from jaxconj.batch.column import Column, Store, deferred, slices, true_rows
+from jaxconj.batch.jobs.column import Column, Store, deferred, slices, true_rows
 from jaxconj.cli import cluster
 from jaxconj.cli.options import COLUMNS
 from jaxconj.cli.outputs import Outputs

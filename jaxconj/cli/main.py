@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import jax
 
-from jaxconj.batch import programs
 from jaxconj.batch.checks import InputError
+from jaxconj.batch.jobs import programs
 
 
 class _Parser(argparse.ArgumentParser):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxconj import Fit, FitStatus, InputError
-from jaxconj.batch.column import take
+from jaxconj.batch.jobs.column import take
 from jaxconj.cli.job import Job
 
 MOST_PRINTED = 20  # Components.

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxconj import Data, Diagnosis, Screening, plot  # Before matplotlib, to explain its absence.
 from jaxconj.batch.checks import Numbers
-from jaxconj.batch.column import slices, take
+from jaxconj.batch.jobs.column import slices, take
 from jaxconj.likelihoods.pairing import Prior
 from jaxconj.plot import axes
 from jaxconj.plot.population import MOST_DOTS, quantity

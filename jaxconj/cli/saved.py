@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from jaxconj import CovariateModel, Fit, InputError, storage
-from jaxconj.batch.column import SLICE, slices, stored, take
+from jaxconj.batch.jobs.column import SLICE, slices, stored, take
 from jaxconj.cli.job import Job
 from jaxconj.cli.tables.columns import label_in
 from jaxconj.cli.tables.sql import identifier

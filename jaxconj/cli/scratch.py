@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from jaxconj.batch.column import Store, Stored
+from jaxconj.batch.jobs.column import Store, Stored
 from jaxconj.batch.record import Shape, aligned_empty
 from jaxconj.cli.progress import counted
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxconj import Diagnosis, InputError, Screening, diagnose, screen
-from jaxconj.batch.column import Column
+from jaxconj.batch.jobs.column import Column
 from jaxconj.cli import cluster, options, printing, saved
 from jaxconj.cli.job import Job, load
 from jaxconj.cli.progress import bar

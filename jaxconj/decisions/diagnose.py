@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxconj.batch.checks import InputError
-from jaxconj.batch.column import Column, first_column, take
+from jaxconj.batch.jobs.column import Column, first_column, take
 from jaxconj.decisions.screen import Screening, screen
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture

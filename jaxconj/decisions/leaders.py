@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxconj.batch.column import slices, take
+from jaxconj.batch.jobs.column import slices, take
 
 
 def least_rows(count: int, length: int, keys: Callable[[slice], Sequence[Any]]) -> np.ndarray:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import Groups, run
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.groups import Groups
+from jaxconj.batch.jobs.programs import program
+from jaxconj.batch.jobs.running import run
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _update
 from jaxconj.priors.averaging import (

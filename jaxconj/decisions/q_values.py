@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.column import Column, slices
 from jaxconj.batch.devices import device_axes, device_count, per_device
+from jaxconj.batch.jobs.column import Column, slices
 from jaxconj.batch.record import namespace
 
 MARKS = 1024  # Values that stand for each sorted run, when the runs are to be merged.

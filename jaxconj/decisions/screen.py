@@ -11,8 +11,9 @@ from jax import Array
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.devices import on_any_mesh
 from jaxconj.batch.fields import Complemented
-from jaxconj.batch.groups import Groups, map_groups, run
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.groups import Groups
+from jaxconj.batch.jobs.programs import program
+from jaxconj.batch.jobs.running import map_groups, run
 from jaxconj.batch.record import Record, is_traced
 from jaxconj.batch.supports import PROPER_FRACTION
 from jaxconj.decisions.claims import Beyond, Claim, Outside, claim_of

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxconj.batch.fields import Complemented
-from jaxconj.batch.groups import in_chunks
+from jaxconj.batch.jobs.running import in_chunks
 from jaxconj.distributions.base import ScalarDistribution
 from jaxconj.special.roots import least_root
 

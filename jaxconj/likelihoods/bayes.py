@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxconj.batch.checks import InputError, common_shape, first_failure, float_type
 from jaxconj.batch.devices import placed
 from jaxconj.batch.fields import Complemented
-from jaxconj.batch.groups import in_chunks
+from jaxconj.batch.jobs.running import in_chunks
 from jaxconj.batch.record import Shape, is_traced, together
 from jaxconj.distributions.base import Distribution, ScalarDistribution
 from jaxconj.distributions.combined.mixture import Mixture

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
 from jaxconj.batch.checks import InputError, Numbers
-from jaxconj.batch.column import take
+from jaxconj.batch.jobs.column import take
 from jaxconj.decisions.screen import Screening
 from jaxconj.distributions.base import Distribution, Domain
 from jaxconj.distributions.point import Point

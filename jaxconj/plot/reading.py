@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxconj.batch.checks import InputError, Numbers, numbers
-from jaxconj.batch.column import slices, take
+from jaxconj.batch.jobs.column import slices, take
 from jaxconj.batch.record import Batch, Shape
 from jaxconj.decisions.screen import Screening
 from jaxconj.likelihoods.base import Data

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
-from jaxconj.batch.column import slices, take
+from jaxconj.batch.jobs.column import slices, take
 from jaxconj.decisions.leaders import most_convincing
 from jaxconj.decisions.screen import Screening
 from jaxconj.likelihoods.base import Data

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.groups import Groups
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.groups import Groups
+from jaxconj.batch.jobs.programs import program
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture
 from jaxconj.likelihoods.bayes import _update

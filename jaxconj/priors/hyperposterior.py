@@ -16,7 +16,8 @@ from jax import Array, lax
 
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.devices import on_any_mesh
-from jaxconj.batch.groups import CompiledGroups, in_chunks
+from jaxconj.batch.jobs.compiled import CompiledGroups
+from jaxconj.batch.jobs.running import in_chunks
 from jaxconj.batch.record import Record, is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxconj.batch.checks import InputError
-from jaxconj.batch.column import Column, Store, true_rows
+from jaxconj.batch.jobs.column import Column, Store, true_rows
 from jaxconj.cli.tables.sql import literal
 from jaxconj.cli.tables.table import Table
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from jaxconj.batch.checks import InputError
-from jaxconj.batch.column import SLICE
+from jaxconj.batch.jobs.column import SLICE
 from jaxconj.cli.progress import counted
 from jaxconj.cli.tables.sql import Database
 

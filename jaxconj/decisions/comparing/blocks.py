@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxconj.batch.checks import InputError
 from jaxconj.batch.devices import device_axes, device_count, per_device, placed
-from jaxconj.batch.groups import Groups
+from jaxconj.batch.jobs.groups import Groups
 from jaxconj.batch.record import is_traced, namespace
 from jaxconj.special.sizes import is_symbolic
 

@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
 from jaxconj.batch.devices import device_axes, per_device
-from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.jobs.groups import Groups
+from jaxconj.batch.jobs.running import run
 from jaxconj.batch.record import Record, Shape, is_traced, together
 from jaxconj.decisions.comparing.arms import Arms
 from jaxconj.decisions.comparing.blocks import (

@@ -11,7 +11,8 @@ from jax import Array
 from jaxconj.batch.checks import Numbers, common_shape, float_type, numbers
 from jaxconj.batch.devices import device_axes, per_device, placed
 from jaxconj.batch.fields import Complemented, Fields
-from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.jobs.groups import Groups
+from jaxconj.batch.jobs.running import run
 from jaxconj.batch.record import is_traced, together
 from jaxconj.batch.supports import FINITE, PROPER_FRACTION, Support
 from jaxconj.decisions.comparing.blocks import block_length, map_blocks

@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.devices import on_any_mesh
-from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.jobs.groups import Groups
+from jaxconj.batch.jobs.running import run
 from jaxconj.batch.record import Record
 from jaxconj.decisions.comparing.compare import compare
 from jaxconj.distributions.continuous.gamma import Gamma

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import Groups
+from jaxconj.batch.jobs.groups import Groups
 
 MAX_STEPS, PATIENCE = 300, 12
 MAX_RADIUS = 4.0

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.programs import program
 from jaxconj.likelihoods.fittable import MeanData
 from jaxconj.priors.fitting.learn import Learnt
 from jaxconj.priors.fitting.objective import einsum, log_weights_of

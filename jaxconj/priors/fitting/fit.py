@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers
 from jaxconj.batch.devices import on_any_mesh
-from jaxconj.batch.groups import Groups, run
+from jaxconj.batch.jobs.groups import Groups
+from jaxconj.batch.jobs.running import run
 from jaxconj.batch.record import Record, Shape, is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.groups import SHORT_CHUNKS, Groups
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.groups import SHORT_CHUNKS, Groups
+from jaxconj.batch.jobs.programs import program
 from jaxconj.batch.record import Batch, Shape, namespace
 from jaxconj.priors.fitting.observations import Observations
 

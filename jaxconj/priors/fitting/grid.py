@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.groups import CHUNK, Groups, are_many
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.groups import CHUNK, Groups, are_many
+from jaxconj.batch.jobs.programs import program
 from jaxconj.distributions.base import Distribution
 from jaxconj.likelihoods.bayes import _log_marginal
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import CHUNK, are_many
+from jaxconj.batch.jobs.groups import CHUNK, are_many
 from jaxconj.priors.fitting.ascent import MAX_STEPS, Ascent, unexplored
 from jaxconj.priors.fitting.objective import outlier_gains
 from jaxconj.priors.fitting.search import Mixing, Search

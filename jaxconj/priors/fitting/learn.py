@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import SHORT_CHUNKS, Groups
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.groups import SHORT_CHUNKS, Groups
+from jaxconj.batch.jobs.programs import program
 from jaxconj.batch.record import is_traced
 from jaxconj.distributions.base import Distribution
 from jaxconj.distributions.combined.mixture import Mixture

@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array
 
 from jaxconj.batch.checks import InputError, Numbers, numbers, require
-from jaxconj.batch.column import Column, stored, summed
 from jaxconj.batch.devices import stays_in_jax
 from jaxconj.batch.fields import Fields
 from jaxconj.batch.frames import column_names
-from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, short_chunk
+from jaxconj.batch.jobs.column import Column, stored, summed
+from jaxconj.batch.jobs.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, short_chunk
 from jaxconj.batch.labels import numbered
 from jaxconj.batch.record import Batch, Shape, is_traced, namespace
 from jaxconj.batch.supports import FINITE, NON_NEGATIVE

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxconj.batch.groups import CHUNK, SHORT_CHUNKS, Groups, are_many
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.groups import CHUNK, SHORT_CHUNKS, Groups, are_many
+from jaxconj.batch.jobs.programs import program
 from jaxconj.priors.fitting.ascent import Ascent, Quadratic, Region, ascend, polish, unexplored
 from jaxconj.priors.fitting.frame import LEAST_SPREAD, Frame, total_log_marginal
 from jaxconj.priors.fitting.objective import Form, expansion, null_preference, total_slopes

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxconj.batch.programs import program
+from jaxconj.batch.jobs.programs import program
 from jaxconj.priors.fitting.ascent import Ascent, Quadratic, ascend
 from jaxconj.priors.fitting.frame import Frame, coordinates_of, lifted
 from jaxconj.priors.fitting.observations import Observations
