@@ -6,6 +6,7 @@ from scipy import optimize, special
 
 import jaxconj as jc
 from jaxconj import FitStatus
+from jaxconj.priors.fitting.observations import observe
 
 
 def simulate(groups, a, b, most=1e4, seed=0):
@@ -118,3 +119,18 @@ def test_compiled_fits_have_their_own_status_and_skip_bad_groups():
     )
     assert_allclose(got.prior.alpha[0], root_of_the_score(k[0], n[0], (2, 5))[0], rtol=3e-3)
     assert_allclose(got.prior.alpha[3], root_of_the_score(k[3, 1:], n[3, 1:], (2, 5))[0], rtol=3e-3)
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(9000) % 3 / 2], ids=["plain", "weighted"])
+def test_equal_groups_are_merged_without_changing_the_fit(weights, x64, monkeypatch):
+    rng = np.random.default_rng(0)
+    trials = rng.integers(0, 30, 9000)
+    data = jc.BinomialData(rng.binomial(trials, rng.beta(2, 5, 9000)), trials)
+    rows = jax.tree.map(np.asarray, observe(data, weights)[0])
+    assert rows._merged(4500).batch_shape[0] <= 30 * 31 / 2
+    assert rows._merged(100) is None
+    merged = jc.fit(jc.Beta, data, weights=weights)
+    monkeypatch.setattr(type(rows), "_merged", lambda *_, most: None)
+    whole = jc.fit(jc.Beta, data, weights=weights)
+    for x, y in zip(jax.tree.leaves(merged), jax.tree.leaves(whole), strict=True):
+        np.testing.assert_allclose(x, y, rtol=1e-7)

@@ -113,6 +113,10 @@ class Batch(Record):
 
         return jax.tree.map(shield, self)
 
+    def _merged(self, most: int) -> Self | None:
+        """At most so many groups with the same totals, if a host batch can weight its groups."""
+        return None
+
     def _astype(self, dtype: np.dtype) -> Self:
         return jax.tree.map(lambda x: x.astype(dtype), self)
 

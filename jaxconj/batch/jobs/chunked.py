@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
 from jaxconj.batch.jobs.column import Column, Stored, first_column, slices, stored
-from jaxconj.batch.jobs.groups import CHUNK, Groups, chunks_at_once, padded
+from jaxconj.batch.jobs.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, chunks_at_once, padded
 from jaxconj.batch.record import Batch, aligned_empty
 
 B = TypeVar("B", bound=Batch)
@@ -26,6 +26,11 @@ class ChunkedGroups(Groups[B]):
 
     @cached_property
     def _kept_chunks(self) -> list[B]:
+        """For totals. A batch that is searched whole has its equal groups merged, if many are."""
+        if SHORT_CHUNKS[-1] < self.count and not are_many(self.count):
+            merged = self.batch._merged(most=min(self.count, CHUNK) // 2)
+            if merged is not None:
+                return list(ChunkedGroups(merged, SHORT_CHUNKS[-1])._split(merged))
         return list(self._split(self.batch))
 
     def _chunks(self) -> Iterable[B]:

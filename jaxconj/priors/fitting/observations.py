@@ -68,6 +68,20 @@ class Observations(Batch):
         """Unlike `cleaned`, this keeps the data that a weight of 0 needs for its derivative."""
         return self._where(~self._any(jnp.isnan), 0)
 
+    def _merged(self, most: int) -> "Observations | None":
+        leaves = jax.tree.leaves(self.data)
+        if self.have_own_priors or not all(isinstance(x, np.ndarray) for x in leaves):
+            return None
+        table = np.column_stack(leaves)
+        # Equal rows have equal keys. Unequal ones that share a key only merge less.
+        keys = table @ np.sqrt(np.arange(2.0, table.shape[1] + 2) * np.pi)
+        if np.count_nonzero(np.diff(np.sort(keys))) >= most:
+            return None
+        order = np.argsort(keys)
+        firsts = np.flatnonzero(np.append(True, np.diff(table[order], axis=0).any(1)))
+        weights = np.add.reduceat(self.counted[order], firsts, dtype=float).astype(table.dtype)
+        return Observations(jax.tree.map(lambda x: x[order[firsts]], self.data), weights, (), None)
+
     def with_weights(self, weights: Array) -> "Observations":
         return Observations(self.data, weights, self.covariates, self.strata)
 
