@@ -1,6 +1,7 @@
 """The `jaxconj` command. It owns its process, so it sets JAX's precision and cache."""
 
 import argparse
+import gc
 import os
 import re
 import signal
@@ -31,6 +32,7 @@ def _configure_process(args: argparse.Namespace) -> None:
     for stop in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
         if signal.getsignal(stop) is signal.SIG_DFL:  # Under nohup it is ignored.
             signal.signal(stop, signal.default_int_handler)  # So that scratch files are removed.
+    gc.freeze()  # What was imported need not be searched again, while tracing or at exit.
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if not jax.config.jax_compilation_cache_dir:

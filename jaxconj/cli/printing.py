@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +11,8 @@ import numpy as np
 
 from jaxconj import Fit, FitStatus, InputError
 from jaxconj.batch.jobs.column import take
+from jaxconj.batch.printing import MOST_SHOWN
 from jaxconj.cli.job import Job
-
-MOST_PRINTED = 20  # Components.
 
 
 def _plain(value: Any) -> Any:
@@ -41,7 +41,8 @@ class Summary:
             return self.add("Prior", str(prior), prior=str(prior))
         mean = np.array2string(np.asarray(prior.mean), formatter={"all": "{:.6g}".format})
         count = len(getattr(prior, "weights", [1]))
-        text = str(prior) if count <= MOST_PRINTED else f"{count} components"
+        one_line = re.sub(r",?\n\s*(?=[])])|(?<=[([])\n\s*", "", str(prior))
+        text = " ".join(one_line.split()) if count <= MOST_SHOWN else f"{count} components"
         return self.add("Prior", f"{text}, mean {mean}", prior=text, prior_mean=prior.mean)
 
     def add_fit(self, fit: Fit, covariates: Sequence[str], *notes: str) -> None:
