@@ -12,7 +12,7 @@ demo: $(VENV)/cli.installed
 		--above 0.06 --fdr 0.05 -o build/screened.csv
 
 test: $(VENV)/test.installed
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(TESTS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(TESTS)
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .
