@@ -1,6 +1,7 @@
 """The command, from start to exit, against pandas with SciPy. Exits 1 if a target is missed."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -90,6 +91,7 @@ def main():
     parser.add_argument("--formats", nargs="+", default=["parquet", "csv"])
     parser.add_argument("--streamed", type=float, default=0, help="rows of a longer file, as 1e8")
     args, missed = parser.parse_args(), []
+    compileall.compile_dir(Path(jc.__file__).parent, quiet=1)  # As installing it would.
     describe_machine()
     header("Input", "First run, s", "Later, s", "GB", "pandas and SciPy, s", "GB", "Ratio")
     with tempfile.TemporaryDirectory() as name:

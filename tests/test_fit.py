@@ -129,8 +129,8 @@ def test_equal_groups_are_merged_without_changing_the_fit(weights, x64, monkeypa
     rows = jax.tree.map(np.asarray, observe(data, weights)[0])
     assert rows._merged(4500).batch_shape[0] <= 30 * 31 / 2
     assert rows._merged(100) is None
-    merged = jc.fit(jc.Beta, data, weights=weights)
+    merged = jc.fit(jc.Beta, data, weights=weights, components=None)
     monkeypatch.setattr(type(rows), "_merged", lambda *_, most: None)
-    whole = jc.fit(jc.Beta, data, weights=weights)
+    whole = jc.fit(jc.Beta, data, weights=weights, components=None)
     for x, y in zip(jax.tree.leaves(merged), jax.tree.leaves(whole), strict=True):
         np.testing.assert_allclose(x, y, rtol=1e-7)

@@ -154,6 +154,7 @@ def _settled(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
 
 def _zoomed(groups: Groups[Observations], frame: Frame, row: Array) -> Nodes:
     xp, rows = groups.xp, groups.batch
+    groups.expect_many_totals()
     fractions = np.linspace(0, 1, NODES, dtype=row.dtype)
     is_spread = np.arange(len(row)) == len(row) - 2
 

@@ -10,7 +10,15 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
 from jaxconj.batch.jobs.column import Column, Stored, first_column, slices, stored
-from jaxconj.batch.jobs.groups import CHUNK, SHORT_CHUNKS, Groups, are_many, chunks_at_once, padded
+from jaxconj.batch.jobs.groups import (
+    CHUNK,
+    SHORT_CHUNKS,
+    Groups,
+    are_many,
+    chunks_at_once,
+    padded,
+    short_chunk,
+)
 from jaxconj.batch.record import Batch, aligned_empty
 
 B = TypeVar("B", bound=Batch)
@@ -19,6 +27,7 @@ T = TypeVar("T")
 
 class ChunkedGroups(Groups[B]):
     xp = np
+    _may_merge = True
 
     @property
     def _length(self) -> int:
@@ -26,12 +35,20 @@ class ChunkedGroups(Groups[B]):
 
     @cached_property
     def _kept_chunks(self) -> list[B]:
-        """For totals. A batch that is searched whole has its equal groups merged, if many are."""
-        if SHORT_CHUNKS[-1] < self.count and not are_many(self.count):
-            merged = self.batch._merged(most=min(self.count, CHUNK) // 2)
-            if merged is not None:
-                return list(ChunkedGroups(merged, SHORT_CHUNKS[-1])._split(merged))
         return list(self._split(self.batch))
+
+    def expect_many_totals(self) -> None:
+        if self._may_merge and self.count > SHORT_CHUNKS[-1]:
+            self._may_merge = False
+            if (merged := self.batch._merged(most=self.count // 2)) is not None:
+                (count,) = merged.batch_shape
+                # Every small number of them shares one compilation.
+                length = (
+                    self.chunk if are_many(count) else max(short_chunk(count), SHORT_CHUNKS[-1])
+                )
+                self._kept_chunks = list(
+                    ChunkedGroups(merged, min(length, self.chunk))._split(merged)
+                )
 
     def _chunks(self) -> Iterable[B]:
         return self._kept_chunks

@@ -72,6 +72,9 @@ class Groups(ABC, Generic[B]):
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
         """function(batch, *args), a jitted sum over groups to which a group of zeros adds 0."""
 
+    def expect_many_totals(self) -> None:
+        """Lets equal groups be merged for them, where that halves their number."""
+
     def total_in_blocks(self, function: Callable[..., Any], *args: Any) -> Any:
         """`total`, for a function whose temporaries are many times the size of its groups."""
         return self.total(function, *args)

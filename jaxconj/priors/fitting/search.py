@@ -20,6 +20,7 @@ from jaxconj.priors.fitting.objective import Form, expansion, null_preference, t
 from jaxconj.priors.fitting.observations import Observations
 
 SCAN_POINTS = 32
+MIXTURE_GAIN = 1e-3  # Nats not worth a pass over many groups, as a mixture's ridges are long.
 
 
 class Mixing(NamedTuple):
@@ -88,6 +89,8 @@ class Search(NamedTuple):
         return jax.tree.map(self.groups.xp.add, total, null_preference(self.form, point, count))
 
     def climb(self, point: Array, count: Array, held: Any = False, **limits: Any) -> Ascent:
+        if len(point) > 1:
+            self.groups.expect_many_totals()
         region = self.region(point, count)
         region = region._replace(free=region.free & self.groups.xp.logical_not(held))
         return ascend(self.groups, lambda x: self.expand(x, count), point, region, **limits)
@@ -126,5 +129,7 @@ class Search(NamedTuple):
         if not self.form.truncation:
             lone, mixed = (partial(self._polished, rough, x) for x in (True, False))
             near = lone() if len(ascent.point) == 1 else groups.choose(count == 1, lone, mixed)
-        found = groups.choose(near.converged, lambda: near, lambda: self.climb(near.point, count))
+        enough = groups.xp.where(count > 1, MIXTURE_GAIN, 0).astype(ascent.point.dtype)
+        climbed = partial(self.climb, near.point, count, enough=enough)
+        found = groups.choose(near.converged, lambda: near, climbed)
         return Mixing(found, count)
