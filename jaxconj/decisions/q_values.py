@@ -20,7 +20,7 @@ def _ranked(keys: Any) -> tuple[Any, Any]:
     if (xp := namespace(keys)) is not np:
         order = xp.argsort(keys)
         return order, keys[order]
-    # NumPy sorts values ten times as fast as it finds an order, so the last bits carry the index.
+    # NumPy sorts values much faster than it finds an order, so the last bits carry the index.
     mask = (1 << len(keys).bit_length()) - 1
     order = keys.astype(np.float64, copy=False).view(np.int64) & ~mask
     order |= np.arange(len(keys))
