@@ -79,7 +79,7 @@ class Observations(Batch):
             return None
         order = np.argsort(keys)
         firsts = np.flatnonzero(np.append(True, np.diff(table[order], axis=0).any(1)))
-        weights = np.add.reduceat(self.counted[order], firsts, dtype=float).astype(table.dtype)
+        weights: Any = np.add.reduceat(self.counted[order], firsts, dtype=float).astype(table.dtype)
         return Observations(jax.tree.map(lambda x: x[order[firsts]], self.data), weights, (), None)
 
     def with_weights(self, weights: Array) -> "Observations":
