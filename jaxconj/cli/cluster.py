@@ -2,13 +2,14 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import jax
 import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
 from jaxconj.batch.checks import InputError
+from jaxconj.batch.jobs.column import Column
 
 
 def join(args: argparse.Namespace) -> None:
@@ -36,8 +37,9 @@ def is_one_cpu() -> bool:
     return [device.platform for device in jax.devices()] == ["cpu"]
 
 
-def require_one_input(totals: Sequence[float]) -> None:
+def require_one_input(length: int, columns: Iterable[Column]) -> None:
     if jax.process_count() > 1:
+        totals = [length, *(column.sum() for column in columns)]
         seen = process_allgather(np.array(totals, float))
         if not np.allclose(seen, seen[0], rtol=1e-12, atol=0, equal_nan=True):
             raise InputError("the processes read different rows; give them all the same input")

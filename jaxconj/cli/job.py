@@ -109,12 +109,16 @@ class _Reader:
         self.store = Scratch(args.memory_rows)
         self.wholes = [x for field, x in names.items() if field in WHOLE] + args.categories
         self.sql = {x: self.number(x) for x in [*names.values(), *args.categories]}
-        self.values = {name: self.read(name) for name in self.sql}
+        self.values: dict[str, Column] = {}
+        for name in self.sql:
+            self.values[name] = self.read(name)
 
     def number(self, name: str) -> str:
         return number_in(self.table, name, self.args.thousands, name in self.wholes)
 
     def read(self, name: str) -> Column:
+        if name in self.values:  # As for the covariate log(trials).
+            return self.values[name]
         sql = self.sql.get(name) or self.number(name)
         return read_numbers(self.table, self.store, name, sql, name in self.wholes)
 
@@ -196,7 +200,7 @@ def _job(reader: _Reader, outputs: Outputs, in_memory: bool) -> Job:
     data = store.joined(reader.parts(), table.length)
     numbers = {table.column(name): reader.values[name] for name in reader.names.values()}
     counts = {table.column(name): reader.values[name] for name in reader.wholes}
-    cluster.require_one_input([table.length, *(x.sum() for x in reader.values.values())])
+    cluster.require_one_input(table.length, reader.values.values())
     per_group = {"weights": reader.read(args.weights) if args.weights else None}
     if args.covariate:
         columns = [reader.covariate(term, data._size > 0) for term in args.covariate]

@@ -83,11 +83,11 @@ def compare_experiments(
         tests = indices(math.prod(shape)).reshape(shape) // max(shape[-1], 1)
     elif np.shape(tests) != shape:
         raise InputError(f"has shape {np.shape(tests)}, but the arms have {shape}", "tests")
-    rows, unscaling = observe(refusing_derivatives(data, "compare_experiments"), strata=tests)
+    rows, scaling = observe(refusing_derivatives(data, "compare_experiments"), strata=tests)
     learnt, nodes = run(_learn, rows, specified(rows, 1, None, None))
     totals = run(_averaged, rows, learnt, nodes, larger_is_better)
     mean, prob_best, loss = (x.reshape(shape) for x in totals)
-    return Experiments(mean, prob_best, loss, reported(learnt, rows, unscaling, shape))
+    return Experiments(mean, prob_best, loss, reported(learnt, rows, scaling, shape))
 
 
 def traffic_prob(units: np.ndarray, tests: np.ndarray) -> np.ndarray:
